@@ -1,0 +1,160 @@
+"""What `check`, `repair` and `build` return: plain data, with no heavy imports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Severity = Literal["error", "warning", "info"]
+Stage = Literal["parse", "build", "result"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that the release refuses or gets wrong, or that is worth knowing."""
+
+    rule: str
+    severity: Severity
+    stage: Stage
+    node: str  # its name, or `#INDEX (OUTPUT)` where it has none of its own; "" for the whole model
+    op: str
+    message: str
+    fixable: bool
+    index: int | None = None  # as TensorRT counts: the top-level node that is, or contains, this one
+    tensor: str = ""  # the node's first output, or the input or weight at fault
+    trt_error: str = ""  # what TensorRT prints
+    advice: str = ""  # the next step, where `repair` does not fix it
+    _origin: int | None = field(default=None, repr=False, compare=False)  # matches SketchNode.origin
+
+
+@dataclass(frozen=True)
+class Fix:
+    """One rewrite that `repair` made."""
+
+    rule: str
+    node: str
+    op: str
+    message: str
+    index: int | None = None
+    added_nodes: int = 0  # less the node that it replaces
+    added_bytes: int = 0
+    notes: tuple[str, ...] = ()  # assumptions, and costs in speed or FP16 range
+
+
+@dataclass(frozen=True)
+class OutputDifference:
+    """How far one output strayed, in the run where it strayed most."""
+
+    output: str
+    error: float  # the largest absolute difference
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Verification:
+    """Two sets of outputs, compared."""
+
+    status: Literal["verified", "failed", "not verified", "skipped"]
+    message: str = ""
+    runs: tuple[Mapping[str, tuple[int, ...]], ...] = ()  # the input shapes of each run
+    differences: tuple[OutputDifference, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        """Whether the outputs were compared and agree."""
+        return self.status == "verified"
+
+
+@dataclass(frozen=True)
+class Build:
+    """One attempt to build an engine."""
+
+    status: Literal["built", "parse failed", "build failed", "timeout", "crashed", "unreachable"]
+    builder: str  # "trtexec", "trtexec on user@host", "tensorrt" or "TensorRT-RTX"
+    release: str  # the builder's own: "8.2.1", "rtx", or "" where it could not be told
+    by_target: bool  # only the target release's builder confirms or refutes the rules
+    message: str = ""
+    node: str = ""  # where it failed, named as in a Finding
+    engine: Path | None = None
+    engine_bytes: int = 0
+    profile: Mapping[str, tuple[tuple[int, ...], ...]] = field(default_factory=dict)  # min, opt, max
+    command: str = ""
+    log: str = field(default="", repr=False)
+    comparison: Verification | None = None  # the engine's outputs against onnxruntime's
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "built" and not (self.comparison and self.comparison.status == "failed")
+
+
+@dataclass(frozen=True)
+class SketchNode:
+    """As much of a node as a picture needs. `inputs` leaves out stored weights."""
+
+    op: str
+    name: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    origin: int  # the node of the original file that this one is, or descends from
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """The graph before and after repair, subgraphs included, for drawing."""
+
+    before: tuple[SketchNode, ...]
+    after: tuple[SketchNode, ...]
+    tensors: Mapping[str, str]  # name -> "float32[N,3,8,8]"
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `check` found in one model for one release."""
+
+    model: str
+    trt: str
+    findings: list[Finding]
+    notes: list[str] = field(default_factory=list)  # about the target, or the model as a whole
+    _sketch: Callable[[], Sketch] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def ok(self) -> bool:
+        return not any(finding.severity == "error" for finding in self.findings)
+
+    @property
+    def repairable(self) -> bool:
+        """Whether `repair` would leave no error."""
+        return all(finding.fixable for finding in self.findings if finding.severity == "error")
+
+
+@dataclass(frozen=True)
+class RepairResult:
+    """What `repair` did, and how far that is confirmed."""
+
+    report: Report  # the model as it came
+    output: Path | None  # None where nothing was written
+    fixes: list[Fix]
+    remaining: list[Finding]
+    verification: Verification
+    build: Build | None = None
+    framework: Verification | None = None  # the export against the caller's `expected` outputs
+    rest: Path | None = None  # the part of the model behind `cut`
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not (
+            any(finding.severity == "error" for finding in self.remaining)
+            or self.verification.status == "failed"
+            or (self.framework is not None and self.framework.status == "failed")
+            or (self.build is not None and self.build.by_target and not self.build.ok)
+        )
+
+    @property
+    def confirmed(self) -> Literal["predicted", "built", "built by another release"]:
+        """What stands behind the verdict."""
+        if self.build is None or not self.build.ok:
+            return "predicted"
+        return "built" if self.build.by_target else "built by another release"
