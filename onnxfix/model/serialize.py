@@ -1,0 +1,124 @@
+"""Write a loaded model into a folder as ordinary ONNX, streaming its weights."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import EncodeError
+from onnx import TensorProto
+
+from ..errors import OnnxfixError
+from . import wire
+from .external import entries_of, stored_tensors
+from .limits import MAX_FILE_BYTES
+from .weights import SMALL_EXTERNAL_BYTES, Extent, byte_size, extent_of, read_array, set_external_data
+
+DATA_SUFFIX = r"\.[0-9a-f]{12}\.data"
+
+_ALIGNMENT = 64
+_VALUE_FIELDS = ("raw_data", "float_data", "int32_data", "int64_data", "double_data", "uint64_data")
+
+
+def serialize(model: onnx.ModelProto, path: Path, name: str) -> Path | None:
+    """Write the model to `path`. Return its data file, if it needs one: that lies beside it, named after `name`."""
+    data = None
+    pieces = _pieces(model)
+    if pieces is None or any(map(_was_external, stored_tensors(model))):
+        model, data = _move_out(model, path.parent, name, _is_movable if pieces is None else _was_external)
+        pieces = _pieces(model)
+    if pieces is None:
+        raise OnnxfixError("The model is past protobuf's 2 GB even without its weights. Export it in parts.")
+    with path.open("wb") as file:
+        for piece in pieces:
+            file.writelines(_blocks(piece))
+    return data
+
+
+def _blocks(piece: wire.Piece) -> Iterator[bytes | memoryview]:
+    if isinstance(piece, Extent):
+        yield from (block.data for block in piece.blocks())
+    else:
+        yield piece
+
+
+def _pieces(model: onnx.ModelProto) -> list[wire.Piece] | None:
+    """The bytes that protobuf would write if the inline weights were in memory, or None if they are too many."""
+    try:
+        data = model.SerializeToString()
+    except (EncodeError, ValueError):
+        return None
+    pieces: list[wire.Piece] = [data]
+    if b"onnxfix" in data:
+        pieces = wire.replace_tensors(
+            io.BytesIO(data),
+            len(data),
+            lambda start, end: data.find(b"onnxfix", start, end) >= 0,
+            lambda start, end: _put_back(data[start:end]),
+        )
+    return pieces if wire.total_size(pieces) <= MAX_FILE_BYTES else None
+
+
+def _put_back(serialized: bytes) -> list[wire.Piece]:
+    """A tensor with its values where they were, if it was inline."""
+    tensor = TensorProto.FromString(serialized)
+    extent = extent_of(tensor) if "onnxfix" in entries_of(tensor) else None
+    if extent is None or extent.home == "external":
+        return [serialized]
+    tensor.ClearField("external_data")
+    tensor.ClearField("data_location")
+    if extent.had_location:
+        tensor.data_location = TensorProto.DEFAULT
+    rest = tensor.SerializeToString()
+    number = TensorProto.DESCRIPTOR.fields_by_name[extent.home].number
+    later = (field.start for field in wire.fields(io.BytesIO(rest), 0, len(rest)) if field.number > number)
+    split = next(later, len(rest))
+    return [rest[:split] + wire.header(number, extent.length), extent, rest[split:]]
+
+
+def _was_external(tensor: TensorProto) -> bool:
+    extent = extent_of(tensor)
+    return extent is not None and extent.home == "external"
+
+
+def _is_movable(tensor: TensorProto) -> bool:
+    if tensor.data_location == TensorProto.EXTERNAL:
+        return True
+    return tensor.data_type != TensorProto.STRING and byte_size(tensor) >= SMALL_EXTERNAL_BYTES
+
+
+def _move_out(
+    original: onnx.ModelProto, folder: Path, name: str, moves: Callable[[TensorProto], bool]
+) -> tuple[onnx.ModelProto, Path]:
+    """Write the chosen tensors to one data file. Return a model that points at it, and the file.
+
+    The file is named after its contents, so it can never take the place of one that another model needs.
+    """
+    model = onnx.ModelProto()
+    model.CopyFrom(original)
+    digest = hashlib.sha1(usedforsecurity=False)
+    places = []
+    unnamed = folder / "data"
+    with unnamed.open("wb") as file:
+        for tensor in filter(moves, stored_tensors(model)):
+            digest.update(b"%d" % file.write(bytes(-file.tell() % _ALIGNMENT)))
+            offset = file.tell()
+            for block in _blocks(extent_of(tensor) or _raw_bytes(tensor)):
+                digest.update(block)
+                file.write(block)
+            places.append((tensor, offset, file.tell() - offset))
+    stem = re.sub(r"[^\w-]+", ".", name)[:50].strip(".") or "model"  # onnx refuses ".." in a location
+    data = unnamed.rename(folder / f"{stem}.{digest.hexdigest()[:12]}.data")
+    for tensor, offset, length in places:
+        for field in _VALUE_FIELDS:
+            tensor.ClearField(field)  # type: ignore[arg-type]
+        set_external_data(tensor, location=data.name, offset=offset, length=length)
+    return model, data
+
+
+def _raw_bytes(tensor: TensorProto) -> bytes:
+    return tensor.raw_data or onnx.numpy_helper.from_array(read_array(tensor)).raw_data

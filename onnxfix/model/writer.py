@@ -1,0 +1,142 @@
+"""Put a model on disk so that a kill or a full disk leaves the old file, or none."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from ..errors import OnnxfixError
+from .external import stored_tensors
+from .limits import MAX_FILE_BYTES
+from .reader import Source, data_locations, load_unchecked
+from .serialize import DATA_SUFFIX, serialize
+from .weights import extent_of
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A complete model at `path`, not yet in its place."""
+
+    path: Path
+    _output: Path
+    _data: Path | None
+    _sources: frozenset[Path]  # the files that its weights came from
+
+    def commit(self) -> None:
+        """Move it to the output. If that was the input, the loaded model's weights can no longer be read."""
+        output = self._output
+        with _writing(output):
+            replaced = []
+            if output.exists():
+                replaced = self._old_data()
+                shutil.copymode(output, self.path)
+                for path in filter(None, (self._data, self.path)):  # a power cut must not cost both versions
+                    with path.open("r+b") as file:
+                        os.fsync(file.fileno())
+            if self._data:
+                self._data.replace(output.with_name(self._data.name))
+            self.path.replace(output)
+        for path in replaced:
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+    def _old_data(self) -> list[Path]:
+        """The data file that onnxfix wrote for the old output, unless the input or the new output has use for it."""
+        output = self._output
+        ours = re.compile(re.escape(output.name) + DATA_SUFFIX)
+        try:
+            if not any(ours.fullmatch(path.name) for path in output.parent.iterdir()):
+                return []
+            names = data_locations(output) - {self._data.name if self._data else ""}
+        except (OnnxfixError, OSError):
+            return []
+        paths = [output.with_name(name) for name in names if isinstance(name, str) and ours.fullmatch(name)]
+        return [path for path in paths if path.resolve() not in self._sources]
+
+
+@contextlib.contextmanager
+def staged(model: onnx.ModelProto, output: Path) -> Iterator[Draft]:
+    """Write a loaded model to a hidden folder beside `output`. What is not committed is removed."""
+    output = Path(output).absolute()
+    extents = [extent for extent in map(extent_of, stored_tensors(model)) if extent]
+    with _folder_beside(output) as folder:
+        if output.resolve() in {extent.path for extent in extents if extent.home == "external"}:
+            raise OnnxfixError(f"Cannot write {str(output)!r}: it holds the model's weights. Choose another output.")
+        path = folder / "model.onnx"
+        with _writing(output):
+            data = serialize(model, path, output.name)
+        yield Draft(path, output, data, frozenset(extent.path for extent in extents))
+
+
+def check_writable(output: str | os.PathLike[str]) -> None:
+    """Raise now what `staged` would raise after all the work."""
+    with _folder_beside(Path(output)):
+        pass
+
+
+@contextlib.contextmanager
+def as_file(source: Source) -> Iterator[Path]:
+    """A path at which onnx, onnxruntime and TensorRT can all open the model: its own, or else a temporary copy's."""
+    if not isinstance(source, onnx.ModelProto) and _opens_anywhere(Path(source)):
+        yield Path(source)
+        return
+    model = load_unchecked(source)
+    with _writing(Path(tempfile.gettempdir())):
+        scratch = tempfile.TemporaryDirectory(prefix="onnxfix-")
+    with scratch as folder:
+        path = Path(folder, "model.onnx")
+        with _writing(path):
+            serialize(model, path, path.name)
+        del model
+        yield path
+
+
+def _opens_anywhere(path: Path) -> bool:
+    """Those libraries refuse linked data files, names that are not UTF-8, and files past 2 GB."""
+    locations = data_locations(path)
+    if re.search("[\ud800-\udfff]", str(path.absolute())) or path.stat().st_size > MAX_FILE_BYTES:
+        return False
+    if not all(isinstance(location, str) and location.isprintable() for location in locations):
+        return False
+    files = [path.parent.resolve() / location for location in locations]
+    return all(file.is_file() and file.resolve() == file and file.stat().st_nlink == 1 for file in files)
+
+
+@contextlib.contextmanager
+def _folder_beside(output: Path) -> Iterator[Path]:
+    with _writing(output):
+        if output.is_dir():
+            cause = "it is a folder. Name a file in it"
+        elif not output.parent.is_dir():
+            cause = "its folder does not exist. Create it, or choose another output"
+        elif output.exists() and not output.is_file():
+            cause = "it is a pipe or a device. Name a file"
+        elif output.exists() and not os.access(output, os.W_OK):
+            cause = "it is read-only. Choose another output"
+        else:
+            cause = ""
+        if cause:
+            raise OnnxfixError(f"Cannot write {str(output)!r}: {cause}.")
+        with contextlib.suppress(FileNotFoundError):
+            output.lstat()  # raises if the name is too long
+        scratch = tempfile.TemporaryDirectory(prefix=".onnxfix-", dir=output.parent, ignore_cleanup_errors=True)
+    with scratch as folder:
+        yield Path(folder)
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OnnxfixError(
+            f"Cannot write {str(path)!r}: {error.strerror}. Check the free space and the permissions there."
+        ) from None
