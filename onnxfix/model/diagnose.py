@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from pathlib import Path
 from typing import IO
@@ -57,10 +58,8 @@ def diagnose(path: Path, file: IO[bytes], size: int) -> str:
         complete = not isinstance(error, wire.Overrun)
     if not complete:
         return f"the file is truncated: it ends after {size:,} bytes, in the middle of the model. {_AGAIN}"
-    try:  # protobuf does not say when it was the nesting that it refused
+    with contextlib.suppress(wire.Malformed):  # protobuf does not say when it was the nesting that it refused
         wire.replace_tensors(file, size, lambda start, end: end - start > 64, lambda start, end: [])
-    except wire.Malformed:
-        pass
     return f"it starts as an ONNX model, but is damaged (corrupt) further in. {_AGAIN}"
 
 

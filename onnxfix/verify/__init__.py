@@ -1,0 +1,7 @@
+"""Run two models on the same inputs, and say whether they compute the same."""
+
+from .checks import compare_with_framework, reference_run, verify, verify_parts
+from .compare import compare_outputs
+from .locate import first_difference
+
+__all__ = ["compare_outputs", "compare_with_framework", "first_difference", "reference_run", "verify", "verify_parts"]

@@ -1,0 +1,59 @@
+"""Seeded values for a model's inputs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from .hints import Hints
+from .interface import Port, Shape
+
+# From the most telling to the most harmless.
+Style = Literal["varied", "positive", "ones", "zeros"]
+STYLES: tuple[Style, ...] = ("varied", "positive", "ones", "zeros")
+
+_SEQUENCE_LENGTH = 3
+_WORDS = np.array(["one", "Two", "three words here", "4", "5.5"], object)
+
+
+def draw_feed(
+    ports: Sequence[Port], shapes: Mapping[str, Shape], hints: Hints, style: Style, seed: int
+) -> dict[str, Any]:
+    rng = np.random.default_rng(seed)
+
+    def draw(port: Port) -> np.ndarray:
+        if port.dtype == bool and math.prod(shapes[port.name]) == 1 and style == "varied":
+            return np.full(shapes[port.name], seed % 2 == 0)  # a switch: successive runs take both branches
+        return np.asarray(_draw(rng, port, shapes[port.name], hints, style)).astype(port.dtype, copy=False)
+
+    return {port.name: [draw(port) for _ in range(_SEQUENCE_LENGTH)] if port.sequence else draw(port) for port in ports}
+
+
+def _draw(rng: np.random.Generator, port: Port, shape: Shape, hints: Hints, style: Style) -> Any:
+    kind = port.dtype.kind if port.dtype is not None else "f"
+    if kind == "O":
+        return rng.choice(_WORDS if style == "varied" else _WORDS[3:], shape)
+    if kind in "iu" and (value := hints.shape_value(port.name)) and shape == (len(value),):
+        return value
+    if style in ("ones", "zeros"):
+        return np.full(shape, style == "ones" or hints.is_divisor(port.name))
+    if "mask" in port.name.lower() and shape:
+        mask = rng.random(shape) < 0.75
+        mask[..., :1] = True  # a row with nothing to attend to gives NaN
+        return mask
+    if kind == "b":
+        return rng.random(shape) < 0.5
+    if kind not in "iu":
+        return rng.standard_normal(shape, np.float32) if style == "varied" else rng.uniform(0.1, 0.9, shape)
+    if hints.is_divisor(port.name):
+        return rng.integers(1, 5, shape)
+    if style == "positive":
+        return rng.integers(0, 2, shape)
+    # Indices are never negative: exporters do not feed those, and a fix may say that it assumes so.
+    limits = np.iinfo(port.dtype)  # type: ignore[arg-type]
+    if limit := hints.index_limit(port.name):
+        return rng.integers(0, min(limit, limits.max), shape)
+    return rng.integers(limits.min, limits.max, shape, endpoint=True) if limits.bits == 8 else rng.integers(0, 5, shape)

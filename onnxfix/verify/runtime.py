@@ -1,0 +1,173 @@
+"""Run one model. Everything here but `isolated` belongs in a child process."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import onnx
+import onnx.parser
+
+from ..child import run_in_child
+from ..model.external import stored_tensors
+from ..model.reader import data_locations, load_unchecked
+from ..model.weights import byte_size
+from ..model.writer import as_file
+from .interface import inputs_of, outputs_of
+
+Result = TypeVar("Result")
+
+# How far we go to get a model running: as it is; without the notes that onnxruntime trips over; in onnx.reference.
+Mode = Literal["as is", "lenient", "reference"]
+
+TIMEOUT_SECONDS = 120.0  # and a second more for each megabyte
+SMALL_MODEL_BYTES = 16 << 20
+
+_LACKS_SUPPORT = re.compile("NOT_IMPLEMENTED|official released onnx opset|Opset \\d+ is under development", re.I)
+_OLDEST_RUNTIME_IR = 10
+
+
+class DoesNotRun(Exception):
+    """The runtime refused the model or its inputs. The text is one line."""
+
+
+def isolated(function: Callable[..., Result], path: Path, *args: Any) -> Result:
+    """`function(path, *args)` in a child, with time in proportion to the model."""
+    _onnxruntime()
+    size = sum(file.stat().st_size for file in (path, *(path.parent / name for name in data_locations(path))))
+    return run_in_child(function, path, *args, timeout=TIMEOUT_SECONDS + size / 1e6)
+
+
+class Runner:
+    """A model that is ready to run."""
+
+    def __init__(self, path: Path, model: onnx.ModelProto, furthest: Mode) -> None:
+        self.inputs = inputs_of(model.graph)
+        self.outputs = outputs_of(model.graph)
+        self.small = sum(map(byte_size, stored_tensors(model))) < SMALL_MODEL_BYTES
+        self.mode: Mode = "as is"
+        try:
+            self._session = _open(path, self.small)
+        except DoesNotRun as error:
+            if furthest == "as is":
+                raise
+            self._session = self._open_anyhow(path, model, furthest, error)
+
+    def run(self, feed: Mapping[str, Any]) -> dict[str, Any]:
+        """The outputs for these inputs, which are cast to the types that this model declares."""
+        names = [port.name for port in self.outputs]
+        try:
+            with warnings.catch_warnings(), np.errstate(all="ignore"):
+                warnings.simplefilter("ignore")
+                values = self._session.run(names, {port.name: port.cast(feed[port.name]) for port in self.inputs})
+        except Exception as error:
+            raise DoesNotRun(one_line(error)) from None
+        return dict(zip(names, values, strict=True))
+
+    def _open_anyhow(self, path: Path, model: onnx.ModelProto, furthest: Mode, refusal: DoesNotRun) -> Any:
+        if not _LACKS_SUPPORT.search(str(refusal)):
+            self.mode = "lenient"
+            try:
+                with as_file(_without_notes(model)) as plain:
+                    return _open(plain, self.small)
+            except DoesNotRun as error:
+                refusal = error
+        if furthest != "reference" or not self.small or not _LACKS_SUPPORT.search(str(refusal)):
+            raise refusal
+        from onnx.reference import ReferenceEvaluator
+
+        self.mode = "reference"
+        try:
+            return ReferenceEvaluator(onnx.load(path, format="protobuf"))
+        except Exception:
+            raise refusal from None
+
+
+def checker_fault(path: Path) -> str:
+    """What onnx's full check holds against the model, or ""."""
+    try:
+        if not _passes_without_weights(path):
+            onnx.checker.check_model(os.fspath(path), full_check=True)
+    except Exception as error:
+        return one_line(error)
+    return ""
+
+
+def one_line(error: Exception) -> str:
+    """Without onnxruntime's prefix, its C++ signatures, or the name of a temporary file."""
+    text = " ".join(str(error).split())
+    text = re.sub(r"\[ONNXRuntimeError\] : \d+ : |Load model from .*? failed:", "", text)
+    text = re.sub(r"\S*\.(cc|h):\d+ (.*?\)( const)?( \[with .*?\])? )?", "", text)
+    return text[:400] or type(error).__name__
+
+
+def _passes_without_weights(path: Path) -> bool:
+    """The checker would read a large file whole, but takes on trust a tensor whose location starts with #."""
+    if path.stat().st_size < SMALL_MODEL_BYTES:
+        return False
+    model = load_unchecked(path)
+    for tensor in stored_tensors(model):
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                entry.value = "#"
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except Exception:
+        return False
+    return True
+
+
+def _without_notes(original: onnx.ModelProto) -> onnx.ModelProto:
+    """Stale `value_info` and a new IR version stop onnxruntime, though neither bears on what is computed."""
+    model = onnx.ModelProto()
+    model.CopyFrom(original)
+    model.ir_version = min(max(model.ir_version, 4), _OLDEST_RUNTIME_IR)
+    graphs = [model.graph]
+    for graph in graphs:
+        del graph.value_info[:]
+        graphs += [attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g")]
+    for output in model.graph.output:
+        if output.type.HasField("tensor_type"):
+            output.type.tensor_type.ClearField("shape")
+    return model
+
+
+def _open(path: Path, small: bool) -> Any:
+    runtime = _onnxruntime()
+    runtime.set_default_logger_severity(4)
+    try:
+        return _session(runtime, os.fspath(path), threads=1 if small else 0)
+    except Exception as error:
+        raise DoesNotRun(one_line(error)) from None
+
+
+def _session(runtime: ModuleType, model: str | bytes, threads: int) -> Any:
+    options = runtime.SessionOptions()
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = threads
+    options.enable_cpu_mem_arena = False
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.load_model_format", "ONNX")  # whatever the file is called
+    options.add_session_config_entry("session.disable_prepacking", "1")  # does not pay for a few runs
+    return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+@functools.cache
+def _onnxruntime() -> ModuleType:
+    """Import it, and have it and onnx build their tables of operators, once: each forked child inherits them."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its official builds report to Microsoft unless told not to
+    import onnxruntime
+
+    model = onnx.parser.parse_model(
+        '<ir_version: 7, opset_import: ["": 13]> g (float[1] x) => (float[1] y) {y = Relu(x)}'
+    )
+    onnx.checker.check_model(model, full_check=True)
+    _session(onnxruntime, model.SerializeToString(), threads=1)
+    return onnxruntime
