@@ -1,0 +1,117 @@
+"""What every builder takes and gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from ..targets import Target
+
+Shape = tuple[int, ...]
+Status = Literal["built", "parse failed", "build failed", "timeout", "crashed", "unreachable"]
+
+WORKSPACE_MIB = 1024  # up to 8.2 the default is 16 MiB or less, too little for most convolutions
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    """Where and how to build."""
+
+    trtexec: str | None = None  # a path, or a wrapper command that ends in trtexec
+    build_on: str | None = None  # a destination as ssh takes it
+    min_shapes: Mapping[str, Shape] = field(default_factory=dict)
+    opt_shapes: Mapping[str, Shape] = field(default_factory=dict)
+    max_shapes: Mapping[str, Shape] = field(default_factory=dict)
+    save_engine: Path | None = None
+    timeout: float = 1800
+    precision: Literal["fp32", "fp16"] = "fp32"
+    inputs: Mapping[str, Any] | None = None  # arrays to run the engine on; they also size the profile
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The sizes that an engine is built for."""
+
+    ranges: Mapping[str, tuple[Shape, Shape, Shape]]  # min, opt and max of each input that needs them
+    shape_tensors: frozenset[str] = frozenset()  # inputs whose ranges hold values, not dimensions
+    guessed: tuple[str, ...] = ()  # inputs with a size that the user did not give
+
+    @property
+    def largest_batch(self) -> int:
+        """All that 5.1 and 6.0 take from a profile: their batch is implicit, and the rest must be fixed."""
+        return max((largest[0] for _, _, largest in self.ranges.values() if largest), default=1)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """How one run of a builder ended."""
+
+    status: Status
+    log: str = ""
+    command: str = ""
+    detail: str = ""  # of a crash or a lost connection
+    engine_bytes: int = 0
+
+
+class Unreachable(Exception):
+    """The connection to the device failed. The text is ssh's."""
+
+
+class NotRun(Exception):
+    """The engine was built but could not be run. The text says why."""
+
+    def __init__(self, reason: str, log: str = "") -> None:
+        super().__init__(reason)
+        self.log = log
+
+
+class Session(Protocol):
+    """One model, placed where a builder can read it."""
+
+    can_run: bool
+
+    def build(self, profile: Profile, timeout: float) -> Attempt: ...
+
+    def fetch_engine(self, destination: Path) -> None: ...
+
+    def run(self, profile: Profile, feed: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], str]:
+        """Return the engine's outputs, and the log."""
+
+
+class Builder(Protocol):
+    """Something that turns an ONNX file into an engine."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def release(self) -> str:
+        """Such as "8.2.1" or "rtx"; "" where it could not be told."""
+
+    def open(self, model: Path, target: Target | None, options: BuildOptions) -> AbstractContextManager[Session]: ...
+
+
+def version_of(release: str) -> tuple[int, ...]:
+    """Major and minor; empty for "rtx" and for an unknown release."""
+    return tuple(int(part) for part in release.split(".")[:2] if part.isdecimal())
+
+
+def is_target(builder: Builder, target: Target | None) -> bool:
+    """Whether the builder's verdict holds for the target. With none named, the builder is the target."""
+    if target is None:
+        return True
+    return builder.release == "rtx" if target.is_rtx else version_of(builder.release) == tuple(target.version[:2])
+
+
+def format_shape(shape: Shape) -> str:
+    return "x".join(map(str, shape))
+
+
+def last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2].strip()

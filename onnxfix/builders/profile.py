@@ -1,0 +1,148 @@
+"""Optimization profiles: the sizes that the user gave, and guesses for the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import OnnxfixError
+from .base import BuildOptions, Profile, Shape, format_shape
+from .model_inputs import ModelInput
+
+Range = tuple[Shape, Shape, Shape]
+
+
+@dataclass(frozen=True)
+class Guess:
+    """Only the batch gets a range: most networks take some image sizes and lengths, and not those between."""
+
+    batch: int
+    side: int
+    length: int
+
+
+ONE_AT_A_TIME = Guess(batch=1, side=224, length=32)
+GUESSES = (
+    Guess(batch=4, side=224, length=32),
+    ONE_AT_A_TIME,  # many exports call the batch dynamic, and fix it in a Reshape
+    Guess(batch=1, side=256, length=1024),  # for a stride of 64, and for audio
+)
+
+
+def make_profile(
+    inputs: Sequence[ModelInput], options: BuildOptions, guess: Guess, example: Mapping[str, Any] | None = None
+) -> Profile:
+    """Sizes come from the flags, then from the user's arrays, then from `example`, then from `guess`."""
+    _refuse_unknown_names(inputs, options)
+    ranges = {each.name: given for each in inputs if (given := _given_range(each, options, guess))}
+    # Inputs that share a dimension's name must agree on it.
+    named = {
+        dim: [bound[axis] for bound in ranges[each.name]]
+        for each in inputs
+        if each.name in ranges and not each.is_shape_tensor
+        for axis, dim in enumerate(each.dims)
+        if isinstance(dim, str) and dim
+    }
+    known = set(named)
+    guessed = []
+    for each in inputs:
+        if each.name in ranges or not each.needs_profile:
+            continue
+        if each.is_shape_tensor or any(isinstance(dim, str) and dim not in known for dim in each.dims):
+            guessed.append(each.name)
+        if example and each.name in example and each.name in guessed:
+            size = size_of(each, example[each.name])
+            ranges[each.name] = (size, size, size)
+        else:
+            ranges[each.name] = _guessed_range(each, guess, named)
+    return Profile(
+        {each.name: ranges[each.name] for each in inputs if each.needs_profile},
+        frozenset(each.name for each in inputs if each.is_shape_tensor),
+        tuple(guessed),
+    )
+
+
+def size_of(model_input: ModelInput, array: Any) -> Shape:
+    """What a profile says about this array: a shape tensor's values, or any other's dimensions."""
+    return tuple(map(int, np.ravel(array))) if model_input.is_shape_tensor else tuple(np.shape(array))
+
+
+def describe(profile: Profile, names: Sequence[str]) -> str:
+    def span(smallest: Shape, _: Shape, largest: Shape) -> str:
+        return format_shape(smallest) + ("" if smallest == largest else f" to {format_shape(largest)}")
+
+    return ", ".join(f"{name}={span(*profile.ranges[name])}" for name in names)
+
+
+def _flags(options: BuildOptions) -> dict[str, Mapping[str, Shape]]:
+    return {"--min-shape": options.min_shapes, "--opt-shape": options.opt_shapes, "--max-shape": options.max_shapes}
+
+
+def _refuse_unknown_names(inputs: Sequence[ModelInput], options: BuildOptions) -> None:
+    names = [each.name for each in inputs]
+    for flag, shapes in _flags(options).items():
+        for name in shapes:
+            if name not in names:
+                listed = ", ".join(map(repr, names))
+                raise OnnxfixError(f"{flag} names {name!r}, which is not an input. The model's inputs are {listed}.")
+
+
+def _given_range(each: ModelInput, options: BuildOptions, guess: Guess) -> Range | None:
+    """A bound that is left out takes the nearest one given, except that the batch starts at 1."""
+    smallest, usual, largest = (
+        _checked(each, flag, tuple(shapes[each.name])) if each.name in shapes else None
+        for flag, shapes in _flags(options).items()
+    )
+    if not (smallest or usual or largest) and each.name in (options.inputs or {}) and each.needs_profile:
+        usual = _checked(each, "--inputs", size_of(each, (options.inputs or {})[each.name]))
+    usual = usual or largest or smallest
+    if not usual:
+        return None
+    largest = largest or usual
+    if smallest is None:
+        has_batch = not each.is_shape_tensor and isinstance(each.dims[0], str) and guess.batch > 1
+        smallest = (min(1, usual[0]), *usual[1:]) if has_batch else usual
+    if not all(low <= middle <= high for low, middle, high in zip(smallest, usual, largest, strict=True)):
+        sizes = ", ".join(map(format_shape, (smallest, usual, largest)))
+        raise OnnxfixError(f"--min-shape, --opt-shape and --max-shape of {each.name!r} must not shrink: {sizes}.")
+    return smallest, usual, largest
+
+
+def _checked(each: ModelInput, flag: str, shape: Shape) -> Shape:
+    if each.is_shape_tensor:
+        if len(shape) != each.value_count:
+            raise OnnxfixError(
+                f"{flag} must give {each.name!r} its {each.value_count} values, not its dimensions: they set a shape."
+            )
+    elif len(shape) != len(each.dims) or any(
+        size < 0 or (isinstance(dim, int) and dim != size) for dim, size in zip(each.dims, shape, strict=True)
+    ):
+        declared = ", ".join(str(dim) or "?" for dim in each.dims)
+        raise OnnxfixError(f"{flag} gives {each.name!r} as {format_shape(shape)}, but the model has [{declared}].")
+    return shape
+
+
+def _guessed_range(each: ModelInput, guess: Guess, named: dict[str, list[int]]) -> Range:
+    if each.is_shape_tensor:
+        ones = (1,) * each.value_count
+        return ones, ones, ones
+    axes = []
+    for axis, dim in enumerate(each.dims):
+        if isinstance(dim, int):
+            axes.append([dim] * 3)
+        else:
+            sizes = [1, 1, guess.batch] if axis == 0 else [_guessed_size(each.dims, axis, guess)] * 3
+            axes.append(named.setdefault(dim, sizes) if dim else sizes)
+    smallest, usual, largest = zip(*axes, strict=True)
+    return smallest, usual, largest
+
+
+def _guessed_size(dims: tuple[int | str, ...], axis: int, guess: Guess) -> int:
+    channels_last = dims[-1] in (1, 3, 4)
+    if len(dims) >= 4 and axis == 1 and not channels_last:
+        return 3
+    is_image = len(dims) == 4 or (len(dims) == 3 and dims[0] == 3)
+    return guess.side if is_image else guess.length if len(dims) < 4 else ONE_AT_A_TIME.length

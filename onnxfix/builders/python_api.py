@@ -1,0 +1,156 @@
+"""The `tensorrt` and `tensorrt_rtx` modules as builders. They run in a child, because they can abort."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.util
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..child import ChildFailed, run_in_child
+from ..targets import Target
+from .base import WORKSPACE_MIB, Attempt, BuildOptions, NotRun, Profile, Status, version_of
+
+if TYPE_CHECKING:
+    import numpy as np
+
+_IMPORT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class PythonApi:
+    name: str
+    module: str
+    release: str
+
+    @contextlib.contextmanager
+    def open(self, model: Path, target: Target | None, options: BuildOptions) -> Iterator[_Session]:
+        with tempfile.TemporaryDirectory(prefix="onnxfix-") as folder:
+            yield _Session(self, model.absolute(), Path(folder), options.precision)
+
+
+def search() -> Iterator[PythonApi]:
+    if importlib.util.find_spec("tensorrt"):
+        with contextlib.suppress(ChildFailed):  # installed, but with no GPU or driver to build on
+            yield PythonApi("tensorrt", "tensorrt", run_in_child(_working_release, timeout=_IMPORT_SECONDS))
+    if importlib.util.find_spec("tensorrt_rtx"):
+        yield PythonApi("TensorRT-RTX", "tensorrt_rtx", "rtx")
+
+
+def _working_release() -> str:
+    trt = importlib.import_module("tensorrt")
+    trt.Builder(trt.Logger(trt.Logger.ERROR))
+    return ".".join(trt.__version__.split(".")[:3])
+
+
+@dataclass(frozen=True)
+class _Session:
+    builder: PythonApi
+    model: Path
+    folder: Path
+    precision: str
+    can_run: bool = False  # that would take a CUDA binding
+
+    @property
+    def engine(self) -> Path:
+        return self.folder / "model.engine"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "build.log"
+
+    def build(self, profile: Profile, timeout: float) -> Attempt:
+        self.log.write_bytes(b"")
+        status: Status
+        try:
+            status, detail = run_in_child(_build, self, profile, timeout=timeout), ""
+        except ChildFailed as failure:
+            status, detail = "timeout" if failure.timed_out else "crashed", str(failure)
+        size = self.engine.stat().st_size if status == "built" else 0
+        return Attempt(status, self.log.read_text("utf-8", "replace"), detail=detail, engine_bytes=size)
+
+    def fetch_engine(self, destination: Path) -> None:
+        shutil.copyfile(self.engine, destination)
+
+    def run(self, profile: Profile, feed: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], str]:
+        raise NotRun("only trtexec runs engines")
+
+
+def _build(session: _Session, profile: Profile) -> Status:
+    """In the child. TensorRT's own logger writes straight to the file, so the log outlives a crash."""
+    log = os.open(session.log, os.O_WRONLY | os.O_APPEND)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    trt = importlib.import_module(session.builder.module)
+    version = version_of(session.builder.release) or (11, 0)  # TensorRT-RTX has the interface of 11
+    logger = trt.Logger(trt.Logger.WARNING)
+    if hasattr(trt, "init_libnvinfer_plugins"):
+        trt.init_libnvinfer_plugins(logger, "")
+    builder = trt.Builder(logger)
+    if version < (7, 0):
+        network = builder.create_network()
+    else:
+        explicit_batch = 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH) if version < (10, 0) else 0
+        network = builder.create_network(explicit_batch)
+    parser = trt.OnnxParser(network, logger)
+    if not _parse(parser, session.model):
+        for error in map(parser.get_error, range(parser.num_errors)):
+            os.write(log, f"{_describe(error)}\n".encode())
+        return "parse failed"
+    half = session.precision == "fp16" and version < (11, 0)
+    if version < (7, 0):
+        engine = _build_implicit(builder, network, profile, half)
+    else:
+        engine = _build_explicit(trt, version, builder, network, profile, half)
+    if engine is None:
+        return "build failed"
+    session.engine.write_bytes(engine)
+    return "built"
+
+
+def _parse(parser: Any, model: Path) -> bool:
+    if hasattr(parser, "parse_from_file"):
+        return parser.parse_from_file(str(model))
+    os.chdir(model.parent)  # where 7.1 looks for external data
+    return parser.parse(model.read_bytes())
+
+
+def _describe(error: Any) -> str:
+    """As releases from 10 print an error; those before 8 print only the object's address."""
+    node = (
+        f" with name: {error.node_name()} and operator: {error.node_operator()}" if hasattr(error, "node_name") else ""
+    )
+    return f"In node {error.node()}{node} ({error.func()}): {str(error.code()).rpartition('.')[2]}: {error.desc()}"
+
+
+def _build_implicit(builder: Any, network: Any, profile: Profile, half: bool) -> Any:
+    builder.max_workspace_size = WORKSPACE_MIB << 20
+    builder.max_batch_size = profile.largest_batch
+    builder.fp16_mode = half
+    engine = builder.build_cuda_engine(network)
+    return None if engine is None else engine.serialize()
+
+
+def _build_explicit(
+    trt: Any, version: tuple[int, ...], builder: Any, network: Any, profile: Profile, half: bool
+) -> Any:
+    config = builder.create_builder_config()
+    if version < (8, 4):
+        config.max_workspace_size = WORKSPACE_MIB << 20
+    if half:
+        config.set_flag(trt.BuilderFlag.FP16)
+    if profile.ranges:
+        sizes = builder.create_optimization_profile()
+        for name, bounds in profile.ranges.items():
+            (sizes.set_shape_input if name in profile.shape_tensors else sizes.set_shape)(name, *map(list, bounds))
+        config.add_optimization_profile(sizes)
+    if version >= (8, 0):
+        return builder.build_serialized_network(network, config)
+    engine = builder.build_engine(network, config)
+    return None if engine is None else engine.serialize()

@@ -1,0 +1,142 @@
+"""trtexec as a builder: on this computer, behind a wrapper command, or on a device."""
+
+from __future__ import annotations
+
+import contextlib
+import posixpath
+import re
+import shlex
+import signal
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import OnnxfixError
+from ..model.reader import data_locations
+from ..targets import Target
+from . import command
+from .base import Attempt, BuildOptions, NotRun, Profile, Status, last_line, version_of
+from .machine import Finished, Machine
+
+if TYPE_CHECKING:
+    import numpy as np
+
+USUAL_PLACES = (
+    "trtexec",
+    "/usr/src/tensorrt/bin/trtexec",
+    "/opt/tensorrt/bin/trtexec",
+    "/usr/local/tensorrt/bin/trtexec",
+)
+_HELP_SECONDS = 120  # a container is slow to start
+
+
+@dataclass(frozen=True)
+class Trtexec:
+    machine: Machine
+    words: tuple[str, ...]  # the program, or the wrapper command
+    release: str
+
+    @property
+    def name(self) -> str:
+        return f"trtexec on {self.machine.host}" if self.machine.host else "trtexec"
+
+    @contextlib.contextmanager
+    def open(self, model: Path, target: Target | None, options: BuildOptions) -> Iterator[_Session]:
+        version = version_of(self.release) or flags_version(target)
+        must_copy = bool(self.machine.host) or len(self.words) > 1
+        with self.machine.scratch(visible=must_copy) as folder:
+            path = str(model.absolute())
+            if must_copy:
+                names = {model.name, *map(posixpath.normpath, data_locations(model))}
+                self.machine.put({f"model/{name}": model.parent / name for name in names}, folder)
+                path = f"{folder}/model/{model.name}"
+            yield _Session(self, version, folder, path, options)
+
+
+def flags_version(target: Target | None) -> command.Version:
+    return command.NEWEST if target is None or target.is_rtx else tuple(target.version[:2])
+
+
+def search(machine: Machine) -> Iterator[Trtexec]:
+    """Each trtexec that starts, on PATH or in a usual folder."""
+    for path in dict.fromkeys(machine.programs(USUAL_PLACES)):
+        release = command.release_from_help(machine.run([path, "--help"], _HELP_SECONDS).output)
+        if release is not None:
+            yield Trtexec(machine, (path,), release)
+
+
+def named(machine: Machine, given: str) -> Trtexec:
+    """The trtexec of `--trtexec`: a program, its folder, or a command that ends in it."""
+    try:
+        words = machine.programs([given, f"{given}/trtexec"])[:1] or shlex.split(given)
+    except ValueError as error:
+        raise OnnxfixError(f"Cannot read --trtexec {given!r} as a command: {error}") from None
+    done = machine.run([*words, "--help"], _HELP_SECONDS)
+    release = command.release_from_help(done.output)
+    if release is None:
+        where = f" on {machine.host}" if machine.host else ""
+        said = "no answer" if done.status is None else last_line(done.output) or "it printed nothing"
+        raise OnnxfixError(f"--trtexec {given!r} does not start trtexec{where}: {said}")
+    return Trtexec(machine, tuple(words), release)
+
+
+class _Session:
+    def __init__(self, trtexec: Trtexec, version: command.Version, folder: str, model: str, options: BuildOptions):
+        self._machine, self._words = trtexec.machine, trtexec.words
+        self._version, self._folder, self._model, self._options = version, folder, model, options
+        self._engine = f"{folder}/model.engine"
+        self.can_run = version >= command.FIRST_TO_RUN_GIVEN_INPUTS
+
+    def build(self, profile: Profile, timeout: float) -> Attempt:
+        flags = command.build_flags(self._version, self._model, self._engine, profile, self._options.precision)
+        words = [*self._words, *flags, *command.build_only_flags(self._version)]
+        done = self._machine.run(words, timeout)
+        status, detail = _outcome(done)
+        size = self._machine.size(self._engine) if status == "built" else 0
+        if status == "built" and not size:
+            status, detail = "build failed", "trtexec passed, but wrote no engine"
+        return Attempt(status, done.output, shlex.join(words), detail, size)
+
+    def fetch_engine(self, destination: Path) -> None:
+        self._machine.get(self._engine, destination)
+
+    def run(self, profile: Profile, feed: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], str]:
+        from .tensor_files import as_binding, read_exported
+
+        if self._version >= (10, 0):  # there --shapes gives a shape tensor its values, and a file is read as INT64
+            feed = {name: array for name, array in feed.items() if name not in profile.shape_tensors}
+        # Named by number, and never with a drive letter: the last colon in a flag ends the tensor's name.
+        files = {name: f"input{number}.bin" for number, name in enumerate(feed)}
+        paths = {name: re.sub(r"^[A-Za-z]:", "", f"{self._folder}/{file}") for name, file in files.items()}
+        exported = f"{self._folder}/outputs.json"
+        try:
+            flags = command.run_flags(self._version, self._engine, profile, paths, exported)
+        except OnnxfixError as error:
+            raise NotRun(str(error)) from None
+        with tempfile.TemporaryDirectory(prefix="onnxfix-") as here:
+            for name, array in feed.items():
+                as_binding(array, self._version).tofile(Path(here, files[name]))
+            if files:
+                self._machine.put({file: Path(here, file) for file in files.values()}, self._folder)
+            done = self._machine.run([*self._words, *flags], self._options.timeout)
+            if done.status != 0 or not self._machine.size(exported):
+                raise NotRun(_outcome(done)[1] or "trtexec could not run it", done.output)
+            self._machine.get(exported, Path(here, "outputs.json"))
+            return read_exported(Path(here, "outputs.json").read_text("utf-8", "replace")), done.output
+
+
+def _outcome(done: Finished) -> tuple[Status, str]:
+    if done.status is None:
+        return "timeout", "timed out"
+    if done.status == 0:
+        return "built", ""
+    if re.search(r"[Ff]ailed to parse onnx file", done.output):
+        return "parse failed", ""
+    if "&&&& FAILED" in done.output or (done.status == 1 and "&&&& RUNNING" in done.output):
+        return "build failed", ""
+    names = {128 + number: number.name for number in signal.Signals}
+    if done.status in names:
+        return "crashed", f"crashed with {names[done.status]}"
+    return "crashed", f"exited with status {done.status}: {last_line(done.output)}"

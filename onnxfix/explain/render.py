@@ -1,0 +1,60 @@
+"""An explanation as plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .explanation import Cause, Explanation
+
+_MAX_QUOTED = 300
+_MAX_LISTED = 10
+
+
+def render(explanation: Explanation) -> str:
+    return "\n".join(_printable(line) for line in _lines(explanation)) + "\n"
+
+
+def _lines(explanation: Explanation) -> Iterator[str]:
+    yield f"Release: {_release(explanation)}"
+    for heading, causes in (("Cause", explanation.causes), ("Unknown error", explanation.unknown)):
+        for cause in causes[:_MAX_LISTED]:
+            yield ""
+            yield from _cause(heading, cause)
+        if len(causes) > _MAX_LISTED:
+            yield f"... and {len(causes) - _MAX_LISTED} more."
+    if explanation.harmless:
+        yield from ("", "Harmless:")
+        for remark in explanation.harmless:
+            yield from (f"  > {_shortened(remark.line)}", f"    {remark.reason}")
+    for note in explanation.notes:
+        yield from ("", note)
+
+
+def _release(explanation: Explanation) -> str:
+    if explanation.release:
+        return "TensorRT-RTX" if explanation.release == "rtx" else f"TensorRT {explanation.release}"
+    if explanation.possible_releases:
+        return (
+            f"TensorRT {explanation.possible_releases[0]} to {explanation.possible_releases[-1]}, by the log's wording"
+        )
+    return "the log does not say"
+
+
+def _cause(heading: str, cause: Cause) -> Iterator[str]:
+    where = ", ".join(filter(None, (cause.node and f"node {_shortened(cause.node)}", _shortened(cause.op))))
+    yield f"{heading} at {where}:" if where else f"{heading}:"
+    yield f"  > {_shortened(cause.error)}"
+    yield f"  {cause.reason or 'onnxfix does not know this error.'}"
+    if cause.fix:
+        yield f"  {cause.fix}"
+    if cause.command:
+        yield f"  $ {cause.command}"
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MAX_QUOTED else f"{text[:_MAX_QUOTED]}..."
+
+
+def _printable(line: str) -> str:
+    """Logs and node names must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
