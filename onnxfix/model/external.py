@@ -11,7 +11,7 @@ import onnx
 from onnx import TensorProto
 
 from .limits import Unusable
-from .weights import SMALL_EXTERNAL_BYTES, Extent, byte_size, stamp_of
+from .weights import SMALL_EXTERNAL_BYTES, Extent, byte_size, entries_of, stamp_of
 
 
 def stored_tensors(model: onnx.ModelProto) -> Iterator[TensorProto]:
@@ -36,10 +36,6 @@ def stored_tensors(model: onnx.ModelProto) -> Iterator[TensorProto]:
                     sparse += [value] if field.name == "sparse_tensor" else value
         for tensor in sparse:
             yield from (tensor.values, tensor.indices)
-
-
-def entries_of(tensor: TensorProto) -> dict[str, str]:
-    return {entry.key: entry.value for entry in tensor.external_data}
 
 
 def resolve(tensor: TensorProto, folders: Sequence[Path]) -> None:

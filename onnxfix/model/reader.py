@@ -16,10 +16,10 @@ from onnx import TensorProto
 from ..errors import OnnxfixError
 from . import wire
 from .diagnose import diagnose, diagnose_folder
-from .external import entries_of, resolve, stored_tensors
-from .limits import Unusable
+from .external import resolve, stored_tensors
+from .limits import MAX_NODES, TOO_MANY_NODES, Unusable
 from .structure import check_structure
-from .weights import LARGE_TENSOR_BYTES, Extent, Home, set_external_data, stamp_of
+from .weights import LARGE_TENSOR_BYTES, MARKER, Extent, Home, entries_of, set_external_data, stamp_of
 
 Source = str | os.PathLike[str] | onnx.ModelProto
 
@@ -48,10 +48,8 @@ def load_unchecked(source: Source) -> onnx.ModelProto:
 
 def data_locations(path: Path) -> set[str]:
     """The external data files of the model at this path, as it names them."""
-    with _refusing(path), path.open("rb") as file:
-        data = _skim(file, os.fstat(file.fileno()).st_size)
-        tensors = stored_tensors(onnx.ModelProto.FromString(data)) if b"location" in data else ()
-        external = (tensor for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL)
+    with _refusing(path), _open(path) as file:
+        external = _parse(path, file)[1]
         return {entries_of(tensor).get("location", "") for tensor in external} - {_SKIPPED}
 
 
@@ -68,8 +66,6 @@ def _refusing(source: Source) -> Iterator[None]:
         cause = "no such file. Check the path"
     except OSError as error:
         cause = f"{error.strerror}. Check the path and its permissions"
-    except (DecodeError, wire.Malformed):
-        cause = "it is not a whole ONNX model. Copy or export it again"
     name = "the model" if isinstance(source, onnx.ModelProto) else repr(os.fspath(source))
     raise OnnxfixError(f"Cannot read {name}: {cause}.")
 
@@ -80,12 +76,12 @@ def _copy(original: onnx.ModelProto) -> onnx.ModelProto:
     model = onnx.ModelProto()
     model.CopyFrom(original)
     for tensor in stored_tensors(model):
-        if tensor.data_location == TensorProto.EXTERNAL and "onnxfix" not in entries_of(tensor):
+        if tensor.data_location == TensorProto.EXTERNAL and MARKER not in entries_of(tensor):
             resolve(tensor, [Path.cwd()])  # as onnx itself does
     return model
 
 
-def _read(path: Path) -> onnx.ModelProto:
+def _open(path: Path) -> IO[bytes]:
     if "\0" in str(path):
         raise FileNotFoundError
     mode = path.stat().st_mode
@@ -93,25 +89,39 @@ def _read(path: Path) -> onnx.ModelProto:
         raise Unusable(diagnose_folder(path))
     if not stat.S_ISREG(mode):
         raise Unusable("it is a pipe or a device. Save the model to a file first")
-    with path.open("rb") as file:
-        status = os.fstat(file.fileno())
-        try:
-            model = onnx.ModelProto.FromString(_skim(file, status.st_size))
-        except (DecodeError, wire.Malformed, UnicodeDecodeError):
-            model = onnx.ModelProto()
-        # Opsets are written after the graph, and only IR 1 and 2 go without.
-        if not model.HasField("graph") or not (model.opset_import or model.ir_version in (1, 2)):
-            raise Unusable(diagnose(path, file, status.st_size))
+    return path.open("rb")
+
+
+def _read(path: Path) -> onnx.ModelProto:
+    with _open(path) as file:
+        stamp = stamp_of(os.fstat(file.fileno()))
+        model, external = _parse(path, file)
     real = path.resolve()
-    for tensor in stored_tensors(model):
-        if tensor.data_location == TensorProto.EXTERNAL:
-            entries = entries_of(tensor)
-            if entries.get("location") == _SKIPPED:
-                offset, length, home = int(entries["offset"]), int(entries["length"]), cast(Home, entries["home"])
-                Extent(real, offset, length, home, stamp_of(status), entries["had_location"] == "True").attach(tensor)
-            else:
-                resolve(tensor, [path.absolute().parent, real.parent])
+    for tensor in external:
+        entries = entries_of(tensor)
+        if entries.get("location") == _SKIPPED:
+            offset, length, home = int(entries["offset"]), int(entries["length"]), cast(Home, entries["home"])
+            Extent(real, offset, length, home, stamp, entries["had_location"] == "True").attach(tensor)
+        else:
+            resolve(tensor, [path.absolute().parent, real.parent])
     return model
+
+
+def _parse(path: Path, file: IO[bytes]) -> tuple[onnx.ModelProto, list[TensorProto]]:
+    """The model, and those of its tensors whose values are elsewhere."""
+    size = os.fstat(file.fileno()).st_size
+    try:
+        data = _skim(file, size)
+        model = onnx.ModelProto.FromString(data)
+    except (DecodeError, wire.Malformed, UnicodeDecodeError):
+        raise Unusable(diagnose(path, file, size)) from None
+    # Opsets are written after the graph, and only IR 1 and 2 go without.
+    if not model.HasField("graph") or not (model.opset_import or model.ir_version in (1, 2)):
+        raise Unusable(diagnose(path, file, size))
+    if len(model.graph.node) > MAX_NODES:
+        raise Unusable(TOO_MANY_NODES)
+    tensors = stored_tensors(model) if b"location" in data else ()
+    return model, [tensor for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL]
 
 
 def _skim(file: IO[bytes], size: int) -> bytes:

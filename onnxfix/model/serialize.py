@@ -6,6 +6,7 @@ import hashlib
 import io
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
@@ -14,9 +15,18 @@ from onnx import TensorProto
 
 from ..errors import OnnxfixError
 from . import wire
-from .external import entries_of, stored_tensors
+from .external import stored_tensors
 from .limits import MAX_FILE_BYTES
-from .weights import SMALL_EXTERNAL_BYTES, Extent, byte_size, extent_of, read_array, set_external_data
+from .weights import (
+    MARKER,
+    SMALL_EXTERNAL_BYTES,
+    Extent,
+    byte_size,
+    entries_of,
+    extent_of,
+    read_array,
+    set_external_data,
+)
 
 DATA_SUFFIX = r"\.[0-9a-f]{12}\.data"
 
@@ -24,19 +34,26 @@ _ALIGNMENT = 64
 _VALUE_FIELDS = ("raw_data", "float_data", "int32_data", "int64_data", "double_data", "uint64_data")
 
 
-def serialize(model: onnx.ModelProto, path: Path, name: str) -> Path | None:
-    """Write the model to `path`. Return its data file, if it needs one: that lies beside it, named after `name`."""
+@dataclass(frozen=True)
+class Written:
+    data: Path | None  # the model's data file, if it needs one
+    sources: list[Extent]  # where its weights came from
+
+
+def serialize(model: onnx.ModelProto, path: Path, name: str) -> Written:
+    """Write the model to `path`, and any external data to one file beside it, named after `name`."""
     data = None
-    pieces = _pieces(model)
-    if pieces is None or any(map(_was_external, stored_tensors(model))):
+    pieces, sources = _pieces(model)
+    if pieces is None or any(extent.home == "external" for extent in sources):
+        sources = [extent for extent in map(extent_of, stored_tensors(model)) if extent]
         model, data = _move_out(model, path.parent, name, _is_movable if pieces is None else _was_external)
-        pieces = _pieces(model)
+        pieces = _pieces(model)[0]
     if pieces is None:
         raise OnnxfixError("The model is past protobuf's 2 GB even without its weights. Export it in parts.")
     with path.open("wb") as file:
         for piece in pieces:
             file.writelines(_blocks(piece))
-    return data
+    return Written(data, sources)
 
 
 def _blocks(piece: wire.Piece) -> Iterator[bytes | memoryview]:
@@ -46,29 +63,32 @@ def _blocks(piece: wire.Piece) -> Iterator[bytes | memoryview]:
         yield piece
 
 
-def _pieces(model: onnx.ModelProto) -> list[wire.Piece] | None:
-    """The bytes that protobuf would write if the inline weights were in memory, or None if they are too many."""
+def _pieces(model: onnx.ModelProto) -> tuple[list[wire.Piece] | None, list[Extent]]:
+    """The bytes that protobuf would write if the inline weights were in memory, and the weights on disk.
+
+    The first is None where that is too much for one file.
+    """
     try:
         data = model.SerializeToString()
     except (EncodeError, ValueError):
-        return None
-    pieces: list[wire.Piece] = [data]
-    if b"onnxfix" in data:
-        pieces = wire.replace_tensors(
-            io.BytesIO(data),
-            len(data),
-            lambda start, end: data.find(b"onnxfix", start, end) >= 0,
-            lambda start, end: _put_back(data[start:end]),
-        )
-    return pieces if wire.total_size(pieces) <= MAX_FILE_BYTES else None
+        return None, []
+    marker = MARKER.encode()
+    extents = []
+
+    def restore(start: int, end: int) -> list[wire.Piece]:
+        tensor = TensorProto.FromString(data[start:end])
+        if MARKER in entries_of(tensor) and (extent := extent_of(tensor)):
+            extents.append(extent)
+            if extent.home != "external":
+                return _put_back(tensor, extent)
+        return [data[start:end]]
+
+    pieces = wire.replace_tensors(io.BytesIO(data), len(data), lambda *span: data.find(marker, *span) >= 0, restore)
+    return (pieces if wire.total_size(pieces) <= MAX_FILE_BYTES else None), extents
 
 
-def _put_back(serialized: bytes) -> list[wire.Piece]:
-    """A tensor with its values where they were, if it was inline."""
-    tensor = TensorProto.FromString(serialized)
-    extent = extent_of(tensor) if "onnxfix" in entries_of(tensor) else None
-    if extent is None or extent.home == "external":
-        return [serialized]
+def _put_back(tensor: TensorProto, extent: Extent) -> list[wire.Piece]:
+    """An inline tensor, serialized, with its values in the place that protobuf gives them."""
     tensor.ClearField("external_data")
     tensor.ClearField("data_location")
     if extent.had_location:

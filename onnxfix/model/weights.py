@@ -32,6 +32,8 @@ _BITS = {
     if name.startswith(prefix)
 }
 
+MARKER = "onnxfix_extent"  # the entry of `external_data` that only a loaded tensor has
+
 Home = Literal["external", "raw_data", "float_data"]
 
 
@@ -55,7 +57,7 @@ class Extent:
             location=quote(os.fsencode(self.path)),  # a file's name need not be UTF-8, but this string must
             offset=self.offset,
             length=self.length,
-            onnxfix=f"{self.home},{self.stamp},{self.had_location:d}",
+            **{MARKER: f"{self.home},{self.stamp},{self.had_location:d}"},
         )
 
     def blocks(self, size: int = _CHUNK_BYTES) -> Iterator[np.ndarray]:
@@ -87,12 +89,18 @@ def set_external_data(tensor: TensorProto, **entries: object) -> None:
         tensor.external_data.add(key=key, value=str(value))
 
 
+def entries_of(tensor: TensorProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in tensor.external_data}
+
+
 def extent_of(tensor: TensorProto) -> Extent | None:
     """Where the tensor is on disk, or None if the proto holds its values."""
     if tensor.data_location != TensorProto.EXTERNAL:
         return None
-    entries = {entry.key: entry.value for entry in tensor.external_data}
-    home, stamp, had_location = entries["onnxfix"].split(",")
+    entries = entries_of(tensor)
+    if MARKER not in entries:
+        raise OnnxfixError(f"Tensor {tensor.name!r} is stored externally, but names no file. Export the model again.")
+    home, stamp, had_location = entries[MARKER].split(",")
     path = Path(os.fsdecode(unquote_to_bytes(entries["location"])))
     return Extent(path, int(entries["offset"]), int(entries["length"]), cast(Home, home), stamp, had_location == "1")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import IO, NamedTuple
 
-from .limits import MAX_NODES, MAX_SUBGRAPH_DEPTH, TOO_DEEP, TOO_MANY_NODES, Unusable
+from .limits import MAX_NESTING, MAX_NODES, TOO_DEEP, TOO_MANY_NODES, Unusable
 from .weights import Extent
 
 Piece = bytes | Extent
@@ -17,12 +17,16 @@ _MAX_TENSOR_FIELDS = 200  # more than this, and its values are written one by on
 
 # Message -> field number -> message: the ways from a model to its tensors.
 _ROUTES: dict[str, dict[int, str]] = {
-    "model": {7: "graph", 25: "function"},
-    "graph": {1: "node", 5: "tensor"},
-    "function": {7: "node"},
+    "model": {7: "graph", 20: "training", 25: "function"},
+    "training": {1: "graph", 2: "graph"},
+    "graph": {1: "node", 5: "tensor", 15: "sparse"},
+    "function": {7: "node", 11: "attribute"},
     "node": {5: "attribute"},
-    "attribute": {5: "tensor", 6: "graph", 11: "graph"},
+    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse", 23: "sparse"},
+    "sparse": {1: "tensor", 2: "tensor"},
 }
+# Given twice, these fields are merged into one tensor, so neither part can be taken for the whole.
+_SINGULAR = {"attribute": (5, 22), "sparse": (1, 2)}
 
 
 class Malformed(Exception):
@@ -86,10 +90,12 @@ def replace_tensors(
     def walk(kind: str, start: int, end: int, depth: int) -> list[Piece]:
         if kind == "tensor":
             return replace(start, end)
-        if depth > MAX_SUBGRAPH_DEPTH:
+        if depth > MAX_NESTING:
             raise Unusable(TOO_DEEP)
-        if kind == "attribute" and sum(field.number == 5 for field in fields(file, start, end)) > 1:
-            return [read(file, start, end)]  # protobuf merges these into one tensor
+        if kind in _SINGULAR:
+            numbers = [field.number for field in fields(file, start, end) if field.number in _SINGULAR[kind]]
+            if len(set(numbers)) < len(numbers):
+                return [read(file, start, end)]
         routes = _ROUTES[kind]
         pieces: list[Piece] = []
         for count, (number, tag, body, stop) in enumerate(fields(file, start, end)):

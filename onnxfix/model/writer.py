@@ -14,11 +14,9 @@ from pathlib import Path
 import onnx
 
 from ..errors import OnnxfixError
-from .external import stored_tensors
 from .limits import MAX_FILE_BYTES
 from .reader import Source, data_locations, load_unchecked
 from .serialize import DATA_SUFFIX, serialize
-from .weights import extent_of
 
 
 @dataclass(frozen=True)
@@ -37,16 +35,21 @@ class Draft:
             replaced = []
             if output.exists():
                 replaced = self._old_data()
+                self._flush_if_in_place()
                 shutil.copymode(output, self.path)
-                for path in filter(None, (self._data, self.path)):  # a power cut must not cost both versions
-                    with path.open("r+b") as file:
-                        os.fsync(file.fileno())
             if self._data:
                 self._data.replace(output.with_name(self._data.name))
             self.path.replace(output)
         for path in replaced:
             with contextlib.suppress(OSError):
                 path.unlink()
+
+    def _flush_if_in_place(self) -> None:
+        """A power cut must not cost the only copy. Waiting for the disk is slow, so skip it where there is another."""
+        if self._data or not self._sources or _real(self._output) in self._sources:
+            for path in filter(None, (self._data, self.path)):
+                with path.open("r+b") as file:
+                    os.fsync(file.fileno())
 
     def _old_data(self) -> list[Path]:
         """The data file that onnxfix wrote for the old output, unless the input or the new output has use for it."""
@@ -59,21 +62,20 @@ class Draft:
         except (OnnxfixError, OSError):
             return []
         paths = [output.with_name(name) for name in names if isinstance(name, str) and ours.fullmatch(name)]
-        return [path for path in paths if path.resolve() not in self._sources]
+        return [path for path in paths if _real(path) not in self._sources]
 
 
 @contextlib.contextmanager
 def staged(model: onnx.ModelProto, output: Path) -> Iterator[Draft]:
     """Write a loaded model to a hidden folder beside `output`. What is not committed is removed."""
     output = Path(output).absolute()
-    extents = [extent for extent in map(extent_of, stored_tensors(model)) if extent]
     with _folder_beside(output) as folder:
-        if output.resolve() in {extent.path for extent in extents if extent.home == "external"}:
-            raise OnnxfixError(f"Cannot write {str(output)!r}: it holds the model's weights. Choose another output.")
-        path = folder / "model.onnx"
+        path = folder / "draft"  # not .onnx, so that nothing takes what a kill left behind for a model
         with _writing(output):
-            data = serialize(model, path, output.name)
-        yield Draft(path, output, data, frozenset(extent.path for extent in extents))
+            written = serialize(model, path, output.name)
+        if _real(output) in {extent.path for extent in written.sources if extent.home == "external"}:
+            raise OnnxfixError(f"Cannot write {str(output)!r}: it holds the model's weights. Choose another output.")
+        yield Draft(path, output, written.data, frozenset(extent.path for extent in written.sources))
 
 
 def check_writable(output: str | os.PathLike[str]) -> None:
@@ -107,7 +109,11 @@ def _opens_anywhere(path: Path) -> bool:
     if not all(isinstance(location, str) and location.isprintable() for location in locations):
         return False
     files = [path.parent.resolve() / location for location in locations]
-    return all(file.is_file() and file.resolve() == file and file.stat().st_nlink == 1 for file in files)
+    return all(file.is_file() and _real(file) == file and file.stat().st_nlink == 1 for file in files)
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # `Path.resolve` raises on a loop of links
 
 
 @contextlib.contextmanager

@@ -56,7 +56,7 @@ def record_baseline(path: Path, inputs: Any, shapes: Mapping[str, Shape] | None,
     try:
         return isolated(_record, path, feed, pinned, STYLES, most)
     except ChildFailed as failure:
-        first = Baseline(trouble=f"it {failure}" if failure.timed_out or "crashed" in str(failure) else str(failure))
+        first = Baseline(trouble=str(failure))
         if failure.timed_out or feed is not None:
             return first
     try:  # some kernels trust their indices, lengths and divisors

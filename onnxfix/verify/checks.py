@@ -12,7 +12,7 @@ from ..model.reader import Source, load_unchecked
 from ..model.writer import as_file
 from ..results import OutputDifference, Verification
 from .baseline import Baseline, record_baseline
-from .compare import compare_outputs, severity
+from .compare import FRAMEWORK_SHARE, HALF_SHARE, compare_outputs, severity
 from .given import by_name
 from .interface import Shape, inputs_of, outputs_of
 from .runtime import DoesNotRun, Mode, Runner, checker_fault, isolated
@@ -52,7 +52,9 @@ def compare_with_framework(model: Source, inputs: Any, expected: Any) -> Verific
     if not baseline.runs:
         return Verification("not verified", f"onnxruntime cannot run the model: {baseline.trouble}")
     run = baseline.runs[0]
-    result = compare_outputs(wanted, {name: run.outputs[name] for name in wanted}, shape_only=baseline.random)
+    half = any(port.dtype == "float16" for port in ports)
+    actual = {name: run.outputs[name] for name in wanted}
+    result = compare_outputs(wanted, actual, share=HALF_SHARE if half else FRAMEWORK_SHARE, shape_only=baseline.random)
     return _conclude(baseline, [result], list(wanted))
 
 

@@ -14,6 +14,7 @@ Values = Mapping[str, Any]  # arrays, or what onnxruntime gives for a sequence, 
 
 SHARE = 1e-4  # of an output's largest magnitude
 HALF_SHARE = 1e-2  # for floats of 16 bits or fewer
+FRAMEWORK_SHARE = 1e-3  # another library's kernels, perhaps on a GPU
 
 _BLOCK = 1 << 20  # values compared at a time
 

@@ -32,6 +32,7 @@ SMALL_MODEL_BYTES = 16 << 20
 
 _LACKS_SUPPORT = re.compile("NOT_IMPLEMENTED|official released onnx opset|Opset \\d+ is under development", re.I)
 _OLDEST_RUNTIME_IR = 10
+_THREADED_BYTES = 1 << 20
 
 
 class DoesNotRun(Exception):
@@ -51,10 +52,12 @@ class Runner:
     def __init__(self, path: Path, model: onnx.ModelProto, furthest: Mode) -> None:
         self.inputs = inputs_of(model.graph)
         self.outputs = outputs_of(model.graph)
-        self.small = sum(map(byte_size, stored_tensors(model))) < SMALL_MODEL_BYTES
+        weights = sum(map(byte_size, stored_tensors(model)))
+        self.small = weights < SMALL_MODEL_BYTES
+        self._threads = 1 if weights < _THREADED_BYTES else 0  # 0 is one for each core
         self.mode: Mode = "as is"
         try:
-            self._session = _open(path, self.small)
+            self._session = _open(path, self._threads)
         except DoesNotRun as error:
             if furthest == "as is":
                 raise
@@ -76,7 +79,7 @@ class Runner:
             self.mode = "lenient"
             try:
                 with as_file(_without_notes(model)) as plain:
-                    return _open(plain, self.small)
+                    return _open(plain, self._threads)
             except DoesNotRun as error:
                 refusal = error
         if furthest != "reference" or not self.small or not _LACKS_SUPPORT.search(str(refusal)):
@@ -104,8 +107,8 @@ def one_line(error: Exception) -> str:
     """Without onnxruntime's prefix, its C++ signatures, or the name of a temporary file."""
     text = " ".join(str(error).split())
     text = re.sub(r"\[ONNXRuntimeError\] : \d+ : |Load model from .*? failed:", "", text)
-    text = re.sub(r"\S*\.(cc|h):\d+ (.*?\)( const)?( \[with .*?\])? )?", "", text)
-    return text[:400] or type(error).__name__
+    text = re.sub(r"\S*\.(cc|h):\d+ ([\w<>,*& ]*::[\w:<>,*&~ ]*\(.*?\)( const)?( \[with .*?\])? )?", "", text)
+    return (text if len(text) <= 400 else text[:150] + " ... " + text[-245:]) or type(error).__name__
 
 
 def _passes_without_weights(path: Path) -> bool:
@@ -139,11 +142,11 @@ def _without_notes(original: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def _open(path: Path, small: bool) -> Any:
+def _open(path: Path, threads: int) -> Any:
     runtime = _onnxruntime()
     runtime.set_default_logger_severity(4)
     try:
-        return _session(runtime, os.fspath(path), threads=1 if small else 0)
+        return _session(runtime, os.fspath(path), threads)
     except Exception as error:
         raise DoesNotRun(one_line(error)) from None
 
