@@ -31,7 +31,7 @@ class BuildOptions:
     save_engine: Path | None = None
     timeout: float = 1800
     precision: Literal["fp32", "fp16"] = "fp32"
-    inputs: Mapping[str, Any] | None = None  # arrays to run the engine on; they also size the profile
+    inputs: Any = None  # as `verify` takes them: the engine runs on these, and they also size the profile
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def is_target(builder: Builder, target: Target | None) -> bool:
     """Whether the builder's verdict holds for the target. With none named, the builder is the target."""
     if target is None:
         return True
-    return builder.release == "rtx" if target.is_rtx else version_of(builder.release) == tuple(target.version[:2])
+    return builder.release == "rtx" if target.is_rtx else version_of(builder.release) == version_of(target.name)
 
 
 def format_shape(shape: Shape) -> str:

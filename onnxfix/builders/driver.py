@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import shlex
 import tempfile
 import time
@@ -18,6 +19,8 @@ from ..model.writer import as_file, check_writable
 from ..results import Build
 from ..targets import Target
 from ..verify import reference_run
+from ..verify.given import given_feed
+from ..verify.interface import inputs_of
 from . import command
 from .base import Attempt, Builder, BuildOptions, Profile, Session, Unreachable, is_target, version_of
 from .comparison import compare_engine
@@ -26,11 +29,12 @@ from .profile import GUESSES, ONE_AT_A_TIME, describe, make_profile
 from .trtexec import flags_version
 
 _SHAPE_FLAGS = "--min-shape, --opt-shape and --max-shape"
+_SOURCE_PLACE = re.compile(r" In \S+ at \S+:\d+")  # in TensorRT's closed source
 
 
 def build(path: Path, builder: Builder, target: Target | None, options: BuildOptions) -> Build:
     model = load(path)
-    inputs = model_inputs(model)
+    inputs, options = model_inputs(model), _with_named_inputs(options, model)
     profile = make_profile(inputs, options, GUESSES[0])
     if options.save_engine:
         _check_destination(options.save_engine, path)
@@ -64,13 +68,19 @@ def build(path: Path, builder: Builder, target: Target | None, options: BuildOpt
 
 def trtexec_line(path: Path, target: Target, options: BuildOptions) -> str:
     """Nothing can try a second profile here, so it takes the guess that most often builds."""
-    inputs = model_inputs(load(path))
+    model = load(path)
+    inputs, options = model_inputs(model), _with_named_inputs(options, model)
     profile = make_profile(inputs, options, GUESSES[0])
     if profile.guessed:
         profile = make_profile(inputs, options, ONE_AT_A_TIME)
     engine = options.save_engine or path.with_suffix(".engine")
     flags = command.build_flags(flags_version(target), str(path), str(engine), profile, options.precision)
     return shlex.join(["tensorrt_rtx" if target.is_rtx else "trtexec", *flags])
+
+
+def _with_named_inputs(options: BuildOptions, model: onnx.ModelProto) -> BuildOptions:
+    given = {} if options.inputs is None else given_feed(options.inputs, inputs_of(model.graph), {})
+    return dataclasses.replace(options, inputs=given)
 
 
 def _profiles(model: onnx.ModelProto, inputs: Sequence[ModelInput], options: BuildOptions) -> Iterator[Profile]:
@@ -114,13 +124,15 @@ def _failure(result: Build, attempt: Attempt, model: onnx.ModelProto, profile: P
         # A builder that cannot start says nothing about the model, unless the user asked for that very one.
         asked = bool(options.trtexec or options.build_on)
         result = dataclasses.replace(result, status="unreachable", by_target=result.by_target and asked)
-    message = f"{attempt.detail}: {problem.error.text}" if attempt.detail else problem.error.text
-    if profile.guessed and result.status == "build failed":
-        sizes = describe(profile, profile.guessed)
-        verdict = "The likely cause is" if _sizes_at_fault(diagnosis) else "It was given"
-        message = (
-            f"{message.rstrip('. ')}. {verdict} a guess at the input sizes ({sizes}): set them with {_SHAPE_FLAGS}."
-        )
+    sentences = [attempt.detail, _SOURCE_PLACE.sub("", problem.error.quoted)]
+    guessed = f"a guess at the input sizes ({describe(profile, profile.guessed)}): set them with {_SHAPE_FLAGS}"
+    if profile.guessed and result.status == "build failed" and _sizes_at_fault(diagnosis):
+        sentences.append(f"The likely cause is {guessed}")
+    elif problem.known:
+        sentences.append(problem.known.reason)
+    elif profile.guessed and result.status == "build failed":
+        sentences.append(f"It was given {guessed}")
+    message = " ".join(f"{sentence.rstrip('. ')}." for sentence in sentences if sentence)
     place = next(filter(None, (locate(each.error, model) for each in (problem, *diagnosis.problems))), None)
     return dataclasses.replace(result, message=message, node=place.label if place else "")
 

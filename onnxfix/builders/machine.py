@@ -91,10 +91,7 @@ class Local:
         for name, source in files.items():
             destination = Path(folder, name)
             destination.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                os.link(source.resolve(), destination)  # a symlink would dangle inside a container
-            except OSError:
-                shutil.copyfile(source, destination)
+            shutil.copyfile(source, destination)
 
     def get(self, path: str, destination: Path) -> None:
         shutil.copyfile(path, destination)

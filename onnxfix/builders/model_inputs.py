@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx
+
+from ..verify.interface import inputs_of
 
 _MAX_SHAPE_TENSOR_VALUES = 64
 
@@ -31,8 +33,7 @@ _HIDES_VALUES = {"Shape", "Size", "NonZero", "NonMaxSuppression"}
 class ModelInput:
     name: str
     dims: tuple[int | str, ...]  # a dynamic one is its name, or "" where it has none
-    dtype: int
-    is_shape_tensor: bool  # its values feed a shape, so a profile gives values for it
+    is_shape_tensor: bool = False  # its values feed a shape, so a profile gives values for it
 
     @property
     def needs_profile(self) -> bool:
@@ -44,23 +45,13 @@ class ModelInput:
 
 
 def model_inputs(model: onnx.ModelProto) -> list[ModelInput]:
-    weights = {tensor.name for tensor in model.graph.initializer}
     feeds_a_shape = _feeding_shapes(model.graph)
     inputs = []
-    for value in model.graph.input:
-        if value.name in weights:
-            continue
-        tensor = value.type.tensor_type
-        dims = tuple(
-            d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param for d in tensor.shape.dim
-        )
-        is_shape_tensor = (
-            value.name in feeds_a_shape
-            and tensor.elem_type in (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
-            and all(isinstance(dim, int) for dim in dims)
-            and 0 < math.prod(dims) <= _MAX_SHAPE_TENSOR_VALUES
-        )
-        inputs.append(ModelInput(value.name, dims, tensor.elem_type, is_shape_tensor))
+    for port in inputs_of(model.graph):
+        each = ModelInput(port.name, port.dims or ())
+        is_small = not each.needs_profile and 0 < each.value_count <= _MAX_SHAPE_TENSOR_VALUES
+        is_integer = port.dtype is not None and port.dtype.name in ("int32", "int64")
+        inputs.append(replace(each, is_shape_tensor=port.name in feeds_a_shape and is_integer and is_small))
     return inputs
 
 

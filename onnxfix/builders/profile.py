@@ -96,15 +96,15 @@ def _given_range(each: ModelInput, options: BuildOptions, guess: Guess) -> Range
         _checked(each, flag, tuple(shapes[each.name])) if each.name in shapes else None
         for flag, shapes in _flags(options).items()
     )
-    if not (smallest or usual or largest) and each.name in (options.inputs or {}) and each.needs_profile:
-        usual = _checked(each, "--inputs", size_of(each, (options.inputs or {})[each.name]))
+    if not (smallest or usual or largest) and each.name in options.inputs and each.needs_profile:
+        usual = _checked(each, "--inputs", size_of(each, options.inputs[each.name]))
     usual = usual or largest or smallest
     if not usual:
         return None
     largest = largest or usual
     if smallest is None:
-        has_batch = not each.is_shape_tensor and isinstance(each.dims[0], str) and guess.batch > 1
-        smallest = (min(1, usual[0]), *usual[1:]) if has_batch else usual
+        batch = _batch_axis(each.dims) if guess.batch > 1 else None
+        smallest = tuple(min(1, size) if axis == batch else size for axis, size in enumerate(usual))
     if not all(low <= middle <= high for low, middle, high in zip(smallest, usual, largest, strict=True)):
         sizes = ", ".join(map(format_shape, (smallest, usual, largest)))
         raise OnnxfixError(f"--min-shape, --opt-shape and --max-shape of {each.name!r} must not shrink: {sizes}.")
@@ -134,10 +134,18 @@ def _guessed_range(each: ModelInput, guess: Guess, named: dict[str, list[int]]) 
         if isinstance(dim, int):
             axes.append([dim] * 3)
         else:
-            sizes = [1, 1, guess.batch] if axis == 0 else [_guessed_size(each.dims, axis, guess)] * 3
+            sizes = (
+                [1, 1, guess.batch] if axis == _batch_axis(each.dims) else [_guessed_size(each.dims, axis, guess)] * 3
+            )
             axes.append(named.setdefault(dim, sizes) if dim else sizes)
     smallest, usual, largest = zip(*axes, strict=True)
     return smallest, usual, largest
+
+
+def _batch_axis(dims: tuple[int | str, ...]) -> int | None:
+    """The dynamic axis that is called a batch, as the second is in an LSTM's inputs, or else the first."""
+    dynamic = [axis for axis, dim in enumerate(dims) if isinstance(dim, str)]
+    return next((axis for axis in dynamic if "batch" in str(dims[axis]).lower()), 0 if 0 in dynamic else None)
 
 
 def _guessed_size(dims: tuple[int | str, ...], axis: int, guess: Guess) -> int:

@@ -56,7 +56,7 @@ class Trtexec:
 
 
 def flags_version(target: Target | None) -> command.Version:
-    return command.NEWEST if target is None or target.is_rtx else tuple(target.version[:2])
+    return command.NEWEST if target is None or target.is_rtx else version_of(target.name)
 
 
 def search(machine: Machine) -> Iterator[Trtexec]:

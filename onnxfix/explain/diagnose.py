@@ -43,13 +43,15 @@ def diagnose(text: str) -> Diagnosis:
     plugins = set(_PLUGIN_FOUND.findall(text))
     seen = set()
     for entry in read_log(text):
-        known = recognize(f"{entry.function}: {entry.text}" if entry.function else entry.text)
+        known = recognize(entry.quoted)
         if known and known.kind != "cause":
             diagnosis.noise.setdefault(known, entry.text)
             continue
         op = operator_of(entry)
         key = (known or entry.text, entry.index, op)
-        if (known or entry.is_error) and key not in seen and (entry.function or op not in plugins):
+        # A warning is no cause, whatever its words; a missing importer is logged as information.
+        counts = entry.level == "E" or (known and (not entry.level or op))
+        if counts and key not in seen and (entry.function or op not in plugins):
             seen.add(key)
             diagnosis.problems.append(Problem(entry, known))
     # A fault is often logged on its own first, and then again with its node.

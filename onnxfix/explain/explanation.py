@@ -131,14 +131,14 @@ def _cause(
     if finding and finding.fixable:
         command = _command("repair MODEL --trt RELEASE", model, release)
         fix = "`onnxfix repair` removes it."
-        return Cause(error.text, finding.node or node, finding.op or op, finding.message, fix, command, finding.rule)
+        return Cause(error.quoted, finding.node or node, finding.op or op, finding.message, fix, command, finding.rule)
     if finding:
         fix = finding.advice or "`onnxfix repair` cannot remove it."
-        return Cause(error.text, finding.node or node, finding.op or op, finding.message, fix, rule=finding.rule)
+        return Cause(error.quoted, finding.node or node, finding.op or op, finding.message, fix, rule=finding.rule)
     if known:
         fix = known.fix or ("`onnxfix repair` rewrites it where it can." if known.command.startswith("repair") else "")
-        return Cause(error.text, node, op, known.reason, fix, _command(known.command, model, release))
-    return Cause(error.text, node, op, command="" if model else _command("check MODEL --trt RELEASE", model, release))
+        return Cause(error.quoted, node, op, known.reason, fix, _command(known.command, model, release))
+    return Cause(error.quoted, node, op, command="" if model else _command("check MODEL --trt RELEASE", model, release))
 
 
 def _label(problem: Problem) -> str:

@@ -30,12 +30,17 @@ class Entry:
     """One message, with as much as the log says about its node."""
 
     text: str
-    is_error: bool = False
+    level: str = "E"  # Error, Warning, Info or Verbose; "" for a line without a tag
     function: str = ""  # the parser's, which marks the entry as one of its refusals
     index: int | None = None
     op: str = ""
     name: str = ""
     output: str = ""
+
+    @property
+    def quoted(self) -> str:
+        """With the parser's function, since its text can be a bare `false`."""
+        return f"{self.function}: {self.text}" if self.function else self.text
 
 
 @dataclass(frozen=True)
@@ -49,20 +54,20 @@ def read_log(text: str) -> list[Entry]:
     """Every message in order. The lines of one parser error become one entry."""
     lines = list(_lines(text))
     entries: list[Entry] = []
-    node = Entry("", is_error=True)
+    node = Entry("")
     position = 0
     while position < len(lines):
         line = lines[position]
         position += 1
         if match := _AT_NODE.search(line.text):
-            node = Entry("", True, index=int(match[1]), op=match[2], output=match[3] or "")
+            node = Entry("", index=int(match[1]), op=match[2], output=match[3] or "")
         elif "--- Begin node ---" in line.text:
             node, position = _read_dump(node, lines, position)
         elif "--- End node ---" in line.text:
             continue
         elif match := _IN_NODE.search(line.text):
             index = int(match[1]) if int(match[1]) >= 0 else None
-            error = Entry(match[5], True, match[4], index, match[3] or "", match[2] or "")
+            error = Entry(match[5], "E", match[4], index, match[3] or "", match[2] or "")
             error, position = _read_reason(error, lines, position, entries)
             entries.append(error)
         elif match := _IN_FUNCTION.search(line.text):
@@ -74,16 +79,16 @@ def read_log(text: str) -> list[Entry]:
                 error = dataclasses.replace(error, output=match[1])  # the input's name stands in for the file
             error, position = _read_reason(error, lines, position, entries)
             entries.append(error)
-            node = Entry("", is_error=True)
+            node = Entry("")
         elif match := _CODE.match(line.text):
             error, position = _read_reason(
                 dataclasses.replace(node, text=line.text[match.end() :]), lines, position, entries
             )
             entries.append(error)
-            node = Entry("", is_error=True)
+            node = Entry("")
         else:
             is_error = line.level in ("E", "F", "!") or (not line.level and bool(_LOOKS_LIKE_ERROR.search(line.text)))
-            entries.append(Entry(line.text, is_error))
+            entries.append(Entry(line.text, "E" if is_error else line.level))
     if node.index is not None:  # the paste ends before the reason
         entries.append(dataclasses.replace(node, text=f"While parsing node number {node.index} [{node.op}]"))
     return entries
@@ -110,6 +115,8 @@ def _read_dump(node: Entry, lines: list[_Line], position: int) -> tuple[Entry, i
             break
         if "op_type" not in fields and (match := _NODE_FIELD.search(text)):
             fields.setdefault(match[1], match[2])
+        if text.startswith("Node name: "):
+            fields.setdefault("name", text.removeprefix("Node name: "))
         position += 1
     op, output = node.op or fields.get("op_type", ""), node.output or fields.get("output", "")
     return dataclasses.replace(node, op=op, name=fields.get("name", ""), output=output), position
@@ -123,6 +130,6 @@ def _read_reason(error: Entry, lines: list[_Line], position: int, earlier: list[
     following = lines[position] if position < len(lines) else None
     if following and not following.tagged and not following.text.startswith(("&&&&", "In node", "While parsing")):
         return dataclasses.replace(error, text=following.text, name=error.name or match[1] or ""), position + 1
-    if earlier and earlier[-1].is_error and not earlier[-1].function:
+    if earlier and earlier[-1].level == "E" and not earlier[-1].function:
         return dataclasses.replace(error, text=earlier.pop().text, name=error.name or match[1] or ""), position
     return error, position
