@@ -74,7 +74,8 @@ class NotRun(Exception):
 class Session(Protocol):
     """One model, placed where a builder can read it."""
 
-    can_run: bool
+    @property
+    def can_run(self) -> bool: ...
 
     def build(self, profile: Profile, timeout: float) -> Attempt: ...
 

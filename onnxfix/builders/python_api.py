@@ -66,7 +66,9 @@ class _Session:
         return self.folder / "build.log"
 
     def build(self, profile: Profile, timeout: float) -> Attempt:
-        self.log.write_bytes(b"")
+        self.log.write_text(
+            "TensorRT-RTX\n" if self.builder.release == "rtx" else f"TensorRT version: {self.builder.release}\n"
+        )
         status: Status
         try:
             status, detail = run_in_child(_build, self, profile, timeout=timeout), ""

@@ -163,7 +163,7 @@ def _notes(text: str, explanation: Explanation, report: Report | None) -> list[s
             ]
         if "&&&& PASSED" in text:
             return ["trtexec passed. That does not show that the engine is right: `onnxfix check` finds misread nodes."]
-        return ["There is no error in this text."]
+        return ["No line of this text is marked as an error, or is one that onnxfix knows."]
     if report is None:
         return []
     tied = sum(bool(cause.rule) for cause in explanation.causes)

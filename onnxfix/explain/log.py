@@ -20,9 +20,7 @@ _IN_NODE = re.compile(r"In node (-?\d{1,9})(?: with name: (.*?) and operator: (\
 _CODE = re.compile(r"\[\d{1,2}\] ?")
 _NODE_FIELD = re.compile(r'(output|name|op_type): "(.*)"')
 _WRAPPER = re.compile(r"(?:Assertion failed: .*?)?(?:Invalid Node|Exception occurred in) -(?: (.*))?$")
-_LOOKS_LIKE_ERROR = re.compile(
-    r"Error Code \d|^Error\[\d|Assertion .*failed|Assertion failed|^\w*(?:Error|Exception): "
-)
+_LOOKS_LIKE_ERROR = re.compile(r"Error Code \d|^Error\[\d|Assertion .*failed|^what\(\): |^\w*(?:Error|Exception): ")
 
 
 @dataclass(frozen=True)

@@ -42,10 +42,10 @@ def banner_release(text: str) -> str | None:
 
 def possible_releases(text: str) -> tuple[str, ...]:
     """The one release that the log states, or those that its wording allows. Empty if nothing narrows them."""
-    if _RTX.search(text):
-        return ("rtx",)
     if release := banner_release(text):
         return (release,)
+    if _RTX.search(text):
+        return ("rtx",)
     if match := _STATED.search(text):
         return (match[1],)
     first, last = 0, len(PARSERS) - 1

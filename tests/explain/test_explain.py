@@ -56,6 +56,8 @@ def test_a_log_as_people_paste_it(log, paste):
         ("concat input tensors 0 and 3 have incompatible types Int64 and Int32", "INT32 and INT64"),
         ('Assertion failed: inputs.at(2).is_weights() && "Clip max value must be an initializer!"', "stored constant"),
         ("Network has dynamic or shape inputs, but no optimization profile has been defined.", "which sizes"),
+        ("Segmentation fault (core dumped)", "crashed"),
+        ("[E] [TRT] ModelImporter.cpp:688: Failed to parse ONNX model from file: a.onnx", "not a whole ONNX model"),
         ("[E] Unknown option: --workspace 4096", "does not have that flag"),
     ],
 )
@@ -92,7 +94,11 @@ def test_an_unknown_error_is_called_unknown():
 
 @pytest.mark.parametrize(
     ("text", "note"),
-    [("", "no error"), ("&&&& PASSED TensorRT.trtexec", "passed"), ("&&&& FAILED TensorRT.trtexec", "2>&1")],
+    [
+        ("something odd", "or is one that onnxfix knows"),
+        ("&&&& PASSED TensorRT.trtexec", "passed"),
+        ("&&&& FAILED TensorRT.trtexec", "2>&1"),
+    ],
 )
 def test_a_log_without_a_cause(text, note):
     assert note in render(explain(text))
@@ -103,7 +109,7 @@ def test_words_of_errors_in_other_lines_are_not_causes():
     [TRT]    Registering layer: training_mode for ONNX node: toposort
     name: "auto_pad"
     [W] [TRT] Cuda Runtime (out of memory)"""
-    assert explain(log).notes == ["There is no error in this text."]
+    assert explain(log).notes == explain("").notes
 
 
 def test_a_paste_that_ends_before_the_reason_still_names_the_node():
@@ -121,6 +127,12 @@ def test_a_layer_is_found_by_its_whole_name():
     assert locate(Entry("Error Code 4 (Relu_12: input is odd)"), model).index == 1
     assert locate(Entry("no implementation for node {ForeignNode[Relu_1...x]}."), model).index == 0
     assert locate(Entry("Relu_123: input 4 is odd"), model) is None
+
+
+@pytest.mark.parametrize("error", (Path(__file__).parent / "errors.txt").read_text().splitlines())
+def test_errors_that_people_meet_are_known(error):
+    explanation = explain(error)
+    assert len(explanation.causes) == 1 and not explanation.unknown
 
 
 def test_every_known_cause_has_a_next_step():
