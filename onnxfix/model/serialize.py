@@ -93,11 +93,11 @@ def _put_back(tensor: TensorProto, extent: Extent) -> list[wire.Piece]:
     tensor.ClearField("data_location")
     if extent.had_location:
         tensor.data_location = TensorProto.DEFAULT
-    rest = tensor.SerializeToString()
     number = TensorProto.DESCRIPTOR.fields_by_name[extent.home].number
-    later = (field.start for field in wire.fields(io.BytesIO(rest), 0, len(rest)) if field.number > number)
-    split = next(later, len(rest))
-    return [rest[:split] + wire.header(number, extent.length), extent, rest[split:]]
+    tensor.MergeFromString(wire.header(number, 4) + bytes(4))  # holds the place
+    data = tensor.SerializeToString()
+    place = next(field for field in wire.fields(io.BytesIO(data), 0, len(data)) if field.number == number)
+    return [data[: place.start] + wire.header(number, extent.length), extent, data[place.end :]]
 
 
 def _was_external(tensor: TensorProto) -> bool:

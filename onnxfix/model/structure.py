@@ -26,7 +26,8 @@ def check_structure(model: onnx.ModelProto) -> None:
     for function in model.functions:
         _require_text([function.domain, function.name, *function.input, *function.output, *function.attribute])
         walk.operators = set()
-        _require_none(walk.nodes(function.node, list(function.input), list(function.output), 0))
+        undefined = walk.nodes(function.node, list(function.input), list(function.output), 0)
+        _require_none(undefined, f" in its function {function.name!r}")
         calls[function.domain, function.name, function.overload] = walk.operators
     if cycle := _find_cycle(calls):
         raise Unusable(f"its function {cycle[0][1]!r} calls itself, which ONNX forbids. {_EXPORT_AGAIN}")
@@ -101,9 +102,9 @@ def _find_cycle(sources: Mapping[Key, Iterable[Key]]) -> list[Key]:
     return []
 
 
-def _require_none(undefined: dict[str, str]) -> None:
+def _require_none(undefined: dict[str, str], where: str = "") -> None:
     for name, use in undefined.items():
-        raise Unusable(f"tensor {name!r} is undefined: it {use}, but nothing produces it. {_EXPORT_AGAIN}")
+        raise Unusable(f"tensor {name!r} is undefined{where}: it {use}, but nothing produces it. {_EXPORT_AGAIN}")
 
 
 def _require_text(names: list[str]) -> None:
