@@ -24,6 +24,7 @@ from .weights import (
     byte_size,
     entries_of,
     extent_of,
+    is_plain,
     read_array,
     set_external_data,
 )
@@ -108,7 +109,7 @@ def _was_external(tensor: TensorProto) -> bool:
 def _is_movable(tensor: TensorProto) -> bool:
     if tensor.data_location == TensorProto.EXTERNAL:
         return True
-    return tensor.data_type != TensorProto.STRING and byte_size(tensor) >= SMALL_EXTERNAL_BYTES
+    return (tensor.HasField("raw_data") or is_plain(tensor)) and byte_size(tensor) >= SMALL_EXTERNAL_BYTES
 
 
 def _move_out(

@@ -61,6 +61,7 @@ class _Walk:
         defined = {"", *given}
         early: dict[str, int] = {}  # read before any node defines it
         sources: dict[str, list[str]] = {}
+        inner_uses: dict[str, str] = {}
         texts = list(given)
         for index, node in enumerate(nodes):
             reads = node.input[:]
@@ -69,7 +70,9 @@ class _Walk:
             for attribute in node.attribute:
                 texts.append(attribute.name)
                 for body in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-                    reads += self.graph(body, depth + 1)
+                    outer = self.graph(body, depth + 1)
+                    reads += outer
+                    inner_uses |= outer
             if not defined.issuperset(reads):
                 early.update((name, index) for name in reads if name not in defined and name not in early)
             for name in node.output[:]:
@@ -85,7 +88,9 @@ class _Walk:
             shown = " -> ".join(map(repr, cycle[:6])) + (" -> ..." if len(cycle) > 6 else "")
             raise Unusable(f"its graph has a cycle, through tensors {shown}. {_EXPORT_AGAIN}")
         free = {
-            name: f"is read by {_label(nodes[index], index)}" for name, index in early.items() if name not in defined
+            name: inner_uses.get(name) or f"is read by {_label(nodes[index], index)}"
+            for name, index in early.items()
+            if name not in defined
         }
         return {name: "is an output" for name in results if name not in defined} | free
 

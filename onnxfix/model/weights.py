@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,12 +25,11 @@ LARGE_TENSOR_BYTES = 16 << 10  # from here on, an inline tensor stays on disk
 SMALL_EXTERNAL_BYTES = 1 << 10  # below this, external data is read in: shape inference needs shapes and axes
 _CHUNK_BYTES = 1 << 20  # stays in the processor's cache
 
-# Types that pack several values into a byte.
+# Types that numpy lacks: older versions of onnx widen them, and some pack several values into a byte.
 _BITS = {
-    number: bits
+    number: int(match[1])
     for name, number in TensorProto.DataType.items()
-    for prefix, bits in (("INT4", 4), ("UINT4", 4), ("FLOAT4", 4), ("INT2", 2), ("UINT2", 2), ("FLOAT6", 6))
-    if name.startswith(prefix)
+    if number >= TensorProto.BFLOAT16 and (match := re.search(r"(\d+)", name))
 }
 
 MARKER = "onnxfix_extent"  # the entry of `external_data` that only a loaded tensor has
@@ -124,7 +124,7 @@ def read_array(tensor: TensorProto) -> np.ndarray:
     try:
         if extent is None:
             return numpy_helper.to_array(tensor)
-        if _is_plain(tensor):
+        if is_plain(tensor):
             return extent.read().view(helper.tensor_dtype_to_np_dtype(tensor.data_type)).reshape(tensor.dims)
         whole = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=extent.read().tobytes())
         return numpy_helper.to_array(whole)
@@ -138,7 +138,7 @@ def read_array(tensor: TensorProto) -> np.ndarray:
 def read_chunks(tensor: TensorProto) -> Iterator[np.ndarray]:
     """The tensor's values in flat runs, of which only one needs to be in memory."""
     extent = extent_of(tensor)
-    if extent is None or not _is_plain(tensor) or extent.length != byte_size(tensor):
+    if extent is None or not is_plain(tensor) or extent.length != byte_size(tensor):
         yield read_array(tensor).reshape(-1)
         return
     dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
@@ -146,7 +146,7 @@ def read_chunks(tensor: TensorProto) -> Iterator[np.ndarray]:
         yield block.view(dtype)
 
 
-def _is_plain(tensor: TensorProto) -> bool:
+def is_plain(tensor: TensorProto) -> bool:
     """Whether every version of onnx maps the type to a numpy type with the same bytes."""
     return 0 < tensor.data_type < TensorProto.BFLOAT16 and tensor.data_type != TensorProto.STRING
 
@@ -172,7 +172,7 @@ class Spill:
         if array.nbytes < LARGE_TENSOR_BYTES or array.dtype.kind in "OSU":
             return numpy_helper.from_array(array, name)
         tensor = TensorProto(name=name, dims=array.shape, data_type=helper.np_dtype_to_tensor_dtype(array.dtype))
-        if _is_plain(tensor):
+        if is_plain(tensor):
             data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
         else:
             data = memoryview(numpy_helper.from_array(array).raw_data)

@@ -16,6 +16,7 @@ SHARE = 1e-4  # of an output's largest magnitude
 HALF_SHARE = 1e-2  # for floats of 16 bits or fewer
 FRAMEWORK_SHARE = 1e-3  # another library's kernels, perhaps on a GPU
 
+_MASKED = -1e9  # exporters write this or less for -Inf, and it would widen the tolerance to anything
 _BLOCK = 1 << 20  # values compared at a time
 
 
@@ -97,5 +98,5 @@ def _float_distance(expected: np.ndarray, actual: np.ndarray, share: float) -> t
                     raise _Unlike("has NaN or Inf in other places")
                 old, new = old[finite], new[finite]
             error = max(error, float(np.abs(old - new).max(initial=0)))
-            scale = max(scale, float(np.abs(old).max(initial=0)))
+            scale = max(scale, float(np.abs(old[(old.real > _MASKED) | (old != new)]).max(initial=0)))
     return error, share * scale

@@ -145,6 +145,7 @@ def _without_notes(original: onnx.ModelProto) -> onnx.ModelProto:
 def _open(path: Path, threads: int) -> Any:
     runtime = _onnxruntime()
     runtime.set_default_logger_severity(4)
+    runtime.disable_telemetry_events()  # the caller may have imported it before we could switch that off
     try:
         return _session(runtime, os.fspath(path), threads)
     except Exception as error:

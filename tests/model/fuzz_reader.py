@@ -27,7 +27,7 @@ from .samples import nested, save_external, weighty
 UNSOUND = re.compile(
     "has a cycle|is undefined|defined twice|is truncated|is empty|not an ONNX|is damaged|does not hold"
 )
-STRICTER = re.compile("not UTF-8|its function|external data|stored externally|offset or length")
+STRICTER = re.compile("not UTF-8|its function|is an output|external data|stored externally|offset or length")
 
 ODD_FIELDS = [b"\x0b\x08\x01\x0c", b"\x70\x01", b"\x70\x00", b"\x70\x07", b"\x4a\x00", b"\x25\0\0\0\0", b"\xa8\x06\x01"]
 

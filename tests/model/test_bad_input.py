@@ -103,7 +103,9 @@ GRAPHS = {
     "'t' is undefined": model_of(
         [node("If", "x", "z", then_branch=branch([node("Neg", "x", "t")], "t")), node("Neg", "t", "y")]
     ),
-    "'deep' is undefined": model_of([node("If", "x", "y", then_branch=branch([node("Neg", "deep", "t")], "t"))]),
+    "'deep' is undefined: it is read by 'Neg'": model_of(
+        [node("If", "x", "y", then_branch=branch([node("Neg", "deep", "t")], "t"))]
+    ),
     "'y' is defined twice, again by 'Abs' node #1": model_of([node("Neg", "x", "y"), node("Abs", "x", "y")]),
     "'x' is defined twice": model_of([node("Neg", "x", "x")], outputs=["x"]),
     "with different values": model_of([], weights=[numpy_helper.from_array(np.array(n), "y") for n in (1, 2)]),

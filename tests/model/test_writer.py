@@ -25,7 +25,8 @@ pytestmark = pytest.mark.usefixtures("skim")
 
 def values(path):
     """As onnx itself reads them."""
-    return [onnx.numpy_helper.to_array(tensor).tolist() for tensor in stored_tensors(onnx.load(str(path)))]
+    tensors = stored_tensors(onnx.load(str(path)))
+    return [onnx.numpy_helper.to_array(tensor, str(path.parent)).tolist() for tensor in tensors]
 
 
 def contents(folder):
@@ -50,7 +51,7 @@ def test_external_data_goes_to_one_file_and_is_stable(tmp_path):
     first = write(load(save_external(weighty(), tmp_path / "a" / "m.onnx")), tmp_path / "b" / "out.onnx")
     write(load(first), tmp_path / "c" / "out.onnx")
     write(load(tmp_path / "a" / "m.onnx"), first)
-    assert len(contents(tmp_path / "b")) == 2 and first.stat().st_size < 40_000
+    assert len(contents(tmp_path / "b")) == 2 and first.stat().st_size < weighty().ByteSize() / 3
     assert contents(tmp_path / "b") == contents(tmp_path / "c")
     assert values(first) == values(tmp_path / "a" / "m.onnx")
     assert verify(weighty(), first).ok

@@ -21,6 +21,8 @@ def floats(*values, dtype=np.float32):
         (floats(1, 1), floats(1, 1), floats(1, NAN)),
         (floats(INF, 1), floats(INF, 1), floats(-INF, 1)),
         (floats(INF, 1), floats(INF, 1), floats(INF, 2)),
+        (floats(-1e9, 1), floats(-1e9, 1), floats(-1e9, 2)),
+        (floats(-1e12, 1), floats(-1.00001e12, 1), floats(-1.01e12, 1)),
         (floats(1), floats(1, dtype=np.float64), floats([1])),
         (np.array([2**62]), np.array([2**62]), np.array([2**62 + 1])),
         (np.array([5], np.int64), np.array([5], np.int32), floats(5.0001)),
