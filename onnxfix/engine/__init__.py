@@ -1,0 +1,12 @@
+"""Runs the rules. The names here are what a rule module imports."""
+
+from ..model.dims import Dim, Sym
+from ..model.graph import Graph, Node, NotStatic, Unknown, Value
+from .builder import Builder
+from .context import Context
+from .rule import Problem, Replacement, require
+
+__all__ = [
+    "Builder", "Context", "Dim", "Graph", "Node", "NotStatic", "Problem", "Replacement", "Sym", "Unknown", "Value",
+    "require",
+]  # fmt: skip

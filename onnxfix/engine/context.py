@@ -1,0 +1,102 @@
+"""What a rule may look at, and how the engine asks the rules."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..errors import OnnxfixError
+from ..model.graph import Graph, Model, Node, Unknown, Value
+from ..targets import Target
+from . import opset as opsets
+from .rule import INTERNAL_ERROR, Problem, Rule, all_rules, rules_for
+
+
+@dataclass(frozen=True)
+class Options:
+    opset: int | None = None
+    precision: str = "fp32"
+    plugins: frozenset[str] = frozenset()
+    cast_io: bool = False
+    select: frozenset[str] = frozenset()
+    ignore: frozenset[str] = frozenset()
+
+
+@dataclass
+class Context:
+    model: Model
+    target: Target
+    options: Options
+    open_opsets: set[int] = field(default_factory=set)  # those that the model may still be moved to
+    bugs: list[Problem] = field(default_factory=list)
+
+    @property
+    def graph(self) -> Graph:
+        return self.model.graph
+
+    @property
+    def opset(self) -> int:
+        return self.model.opset
+
+    def is_weights(self, value: Value) -> bool:
+        """Whether this release's parser holds the value as weights, and not as a tensor."""
+        while (node := value.producer) is not None and node.op != "Constant":
+            kept = self.target.keeps_weights(node.op)
+            if kept is None or not node.operands:
+                return False
+            if kept.get("always"):
+                return True
+            value = node.operands[0]
+        return node is not None or value.is_constant
+
+    def problems(self, node: Node) -> list[Problem]:
+        """What the rules find at a node, its subgraphs aside."""
+        found: list[Problem] = []
+        for rule in rules_for(node.kind):
+            if rule.find:
+                self._collect(found, rule, node, rule.find, node, self)
+        return found
+
+    def errors(self, node: Node) -> list[Problem]:
+        return [problem for problem in self.problems(node) if problem.severity == "error"]
+
+    def model_problems(self, rule: Rule) -> list[Problem]:
+        found: list[Problem] = []
+        if rule.find_in_model:
+            self._collect(found, rule, None, rule.find_in_model, self)
+        return found
+
+    def wants_fixed(self, problem: Problem) -> bool:
+        wanted = problem.severity == "error" or all_rules()[problem.rule].always
+        return wanted and problem.rule not in self.options.ignore
+
+    def _collect(
+        self, found: list[Problem], rule: Rule, node: Node | None, find: Callable[..., Iterable[Problem]], *args: object
+    ) -> None:
+        try:
+            for problem in find(*args):
+                problem.rule, problem.node = rule.id, problem.node or node
+                found.append(problem)
+        except Unknown:
+            pass
+        except OnnxfixError:
+            raise
+        except Exception as error:
+            self.blame(rule, node, error)
+
+    def blame(self, rule: Rule, node: Node | None, error: Exception) -> None:
+        """Record that a rule raised. Rules may assume valid ONNX, and another rule reports what is not."""
+        if rule.id in self.options.ignore or (node is not None and (node.invalid or opsets.schema_fault(node))):
+            return
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        self.bugs.append(
+            Problem(
+                f"onnxfix has a bug: the rule {rule.id} raised {error!r} at {Path(frame.filename).name}:{frame.lineno}. "
+                "Its changes were undone, so the model is not fully checked.",
+                advice="Please report this, with the model if you can.",
+                node=node,
+                rule=INTERNAL_ERROR,
+            )
+        )

@@ -1,0 +1,98 @@
+"""Copy the nodes of a subgraph or a function body into the graph that a fix is writing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import onnx
+from onnx import helper
+
+from ..model.exporter import node_proto, value_info
+from ..model.graph import Graph, Node, Unknown, Value
+from ..model.importer import import_function
+
+if TYPE_CHECKING:
+    from .emitter import Emitter
+
+Mapping = dict[Value, Value]
+
+
+def inline(b: Emitter, graph: Graph, inputs: Sequence[Value], checked: bool) -> list[Value]:
+    mapping: Mapping = dict(zip(graph.feeds, inputs, strict=True))
+    for value in graph.initializers:
+        # Once outside its subgraph, a name may clash. Every turn of an unrolled loop shares the copy.
+        mapping[value] = b.remember(value, lambda value=value: _weights(b, value))  # type: ignore[misc]
+    for node in graph.nodes:
+        copy = _copy(b, node, mapping)
+        if node.body:
+            copy.outputs = inline(b, _copy_graph(b, node.body, mapping), (), checked)
+        elif node.op == "Constant" and not node.domain:
+            copy.outputs = [b.remember(node, lambda copy=copy: b.stored(b.place(copy, checked=checked)[0]))]  # type: ignore[misc]
+        else:
+            copy.outputs = b.place(copy, checked=checked)
+        mapping.update(zip(node.outputs, copy.outputs, strict=False))
+    return [mapping.get(value.current, value.current) for value in graph.outputs]
+
+
+def _weights(b: Emitter, value: Value) -> Value:
+    copy = b.new_value("const")
+    copy.take_facts(value)
+    copy.stored = value.stored
+    return copy
+
+
+def _twin(b: Emitter, value: Value, mapping: Mapping) -> Value:
+    twin = mapping[value] = Value(b.ctx.model.fresh(value.name) if value.name else "")
+    twin.take_facts(value)
+    twin.is_input, twin.declared, twin.stored, twin.users = value.is_input, value.declared, value.stored, value.users
+    return twin
+
+
+def _copy(b: Emitter, node: Node, mapping: Mapping) -> Node:
+    inputs = [value and mapping.get(value.current, value.current) for value in node.inputs]
+    attrs = {
+        name: _copy_graph(b, attr, mapping) if isinstance(attr, Graph) else attr for name, attr in node.attrs.items()
+    }
+    outputs = [_twin(b, value, mapping) for value in node.outputs]
+    # A node keeps its own origin, so that its findings follow it. ONNX's function bodies have none.
+    return Node(node.op, inputs, outputs, attrs, node.opset, node.origin, domain=node.domain)
+
+
+def _copy_graph(b: Emitter, graph: Graph, mapping: Mapping) -> Graph:
+    for value in dict.fromkeys((*graph.inputs, *graph.initializers)):
+        _twin(b, value, mapping)
+    nodes = []
+    for node in graph.nodes:
+        nodes.append(_copy(b, node, mapping))
+        nodes[-1].body = node.body and _copy_graph(b, node.body, mapping)
+    outputs = [mapping.get(value.current, value.current) for value in graph.outputs]
+    for new, old in zip(outputs, graph.outputs, strict=True):
+        new.is_output |= old.is_output and old in mapping
+    return Graph(
+        [mapping[v] for v in graph.inputs], outputs, [mapping[v] for v in graph.initializers], nodes, graph.proto
+    )
+
+
+def standard_body(node: Node) -> Graph:
+    """The body that ONNX defines for the operator, reading the node's inputs."""
+    assert node.schema is not None
+    schema = node.schema.original
+    proto, inputs = node_proto(node, lambda index, _: f"input{index}")
+    if schema.has_context_dependent_function:
+        types = [(value_info(value).type if value else onnx.TypeProto()).SerializeToString() for value in inputs]
+        version = min(schema.context_dependent_function_opset_versions)
+        body = schema.get_context_dependent_function_with_opset_version(version, proto.SerializeToString(), types)
+    elif schema.has_function:
+        version = min(schema.function_opset_versions)
+        body = schema.get_function_with_opset_version(version)
+    else:
+        body = b""
+    if not body:
+        raise Unknown(f"ONNX defines no body for this {node.op}")
+    defaults = {name: helper.make_attribute(name, default) for name, default in node.schema.defaults.items()}
+    attributes = defaults | {attribute.name: attribute for attribute in proto.attribute}
+    graph = import_function(onnx.FunctionProto.FromString(body), node, attributes)
+    for inner in graph.walk():
+        inner.origin = node.origin
+    return graph

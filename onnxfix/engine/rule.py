@@ -1,0 +1,122 @@
+"""What a rule is, and how rules are found. docs/architecture.md says how to write one."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from ..errors import OnnxfixError
+from ..model.graph import Node, Unknown, Value
+from ..results import Severity, Stage
+
+if TYPE_CHECKING:
+    from .builder import Builder
+    from .context import Context
+
+# What stands in for a node's outputs: None for an output that nobody uses, or where the fix does not apply.
+Replacement = Value | Sequence[Value | None] | None
+
+# The rules whose findings or fixes the engine makes itself.
+INTERNAL_ERROR = "internal-error"
+OPSET_LIMIT = "opset-limit"
+UNUSED_NODE = "unused-node"
+
+
+@dataclass
+class Problem:
+    message: str
+    trt_error: str = ""
+    advice: str = ""  # shown where no fix works
+    severity: Severity = "error"
+    stage: Stage = "parse"
+    node: Node | None = None  # where it is not the node that was looked at
+    tensor: str = ""  # the input or weight at fault, for a problem of the whole model
+    rule: str = ""  # set by the engine
+    declined: Unknown | None = None  # set by the engine: why the most promising fix did not work
+
+
+def require(condition: object, otherwise: str) -> None:
+    """Decline a fix, with the reason that the user will read."""
+    if not condition:
+        raise Unknown(otherwise)
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    id: str
+    doc: str
+    ops: frozenset[str] | None  # None for every operator
+    cost: int
+    always: bool
+    general: bool
+    once: bool
+    find: Callable[[Node, Context], Iterable[Problem]] | None
+    fix: Callable[[Node, Builder], Replacement] | None
+    find_in_model: Callable[[Context], Iterable[Problem]] | None
+    fix_model: Callable[[Context], Iterable[str]] | None
+
+    @classmethod
+    def of(cls, module: ModuleType) -> Rule:
+        names = vars(module)
+        return cls(
+            id=module.ID,
+            doc=inspect.cleandoc(module.__doc__ or module.ID),
+            ops=frozenset(names["OPS"]) if "OPS" in names else None,
+            cost=names.get("COST", 50),
+            always=names.get("ALWAYS", False),
+            general=names.get("GENERAL", "find" not in names),
+            once=names.get("ONCE", False),
+            find=names.get("find"),
+            fix=names.get("fix"),
+            find_in_model=names.get("find_in_model"),
+            fix_model=names.get("fix_model"),
+        )
+
+    @property
+    def summary(self) -> str:
+        return self.doc.partition("\n")[0]
+
+
+def _modules(module: ModuleType) -> Iterator[ModuleType]:
+    yield module
+    for folder in getattr(module, "__path__", ()):
+        for path in sorted(Path(folder).iterdir()):
+            if not path.name.startswith(("_", ".")) and (path.suffix == ".py" or (path / "__init__.py").exists()):
+                yield from _modules(import_module(f"{module.__name__}.{path.stem}"))
+
+
+@cache
+def all_rules() -> dict[str, Rule]:
+    """Every installed rule by id, cheapest fix first. An entry point names a rule module, or a package of them."""
+    rules: dict[str, Rule] = {}
+    for entry in entry_points(group="onnxfix.rules"):
+        for module in _modules(entry.load()):
+            if "ID" in vars(module):
+                if module.ID in rules:
+                    raise OnnxfixError(f"two installed rules have the id {module.ID!r}; one is {module.__name__}")
+                rules[module.ID] = Rule.of(module)
+    if INTERNAL_ERROR not in rules:  # with no rules, every model would pass
+        raise OnnxfixError("the built-in rules were not found: install onnxfix with pip")
+    return {rule.id: rule for rule in sorted(rules.values(), key=lambda rule: (rule.cost, rule.id))}
+
+
+def find_rule(rule_id: str) -> Rule:
+    rules = all_rules()
+    if rule_id not in rules:
+        from difflib import get_close_matches
+
+        guess = "".join(f"did you mean {name}? " for name in get_close_matches(rule_id, rules, 1))
+        raise OnnxfixError(f"unknown rule {rule_id!r}: {guess}`onnxfix rules` lists them")
+    return rules[rule_id]
+
+
+@cache
+def rules_for(kind: str) -> list[Rule]:
+    return [rule for rule in all_rules().values() if (rule.find or rule.fix) and (rule.ops is None or kind in rule.ops)]

@@ -1,0 +1,95 @@
+"""Turn symbolic sizes back into tensors."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..model.dims import Atom, Dim, Sym, at_least, depends_on_data
+from ..model.graph import NotStatic, Value
+
+if TYPE_CHECKING:
+    from .builder import Builder
+
+_MOST_SEARCHED = 400
+
+
+def constant_shape(old: Sequence[Dim] | None, new: Sequence[Dim | None]) -> list[int] | None:
+    """A constant for Reshape that gives `new`, with 0 to keep a dimension and one -1, if there is one."""
+    pattern = []
+    for axis, dim in enumerate(new):
+        if isinstance(dim, int) and dim > 0:
+            pattern.append(dim)
+        elif old is not None and axis < len(old) and old[axis] == dim:
+            pattern.append(0)
+        else:
+            pattern.append(-1)
+    # Beside a dimension that can be empty, a -1 has no single answer.
+    empty = any(p == 0 and d is not None and (d == 0 or depends_on_data(d)) for p, d in zip(pattern, new, strict=True))
+    return pattern if pattern.count(-1) <= (not empty) else None
+
+
+def vector(b: Builder, dims: Sequence[Dim]) -> Value:
+    if all(isinstance(dim, int | np.integer) for dim in dims):
+        return b.const(np.array(dims, np.int64))
+    for value in b.root.operands:
+        if value.shape == tuple(dims):
+            return _shape(b, value)
+    parts: list[Value] = []
+    for dynamic, run in groupby(dims, lambda dim: isinstance(dim, Sym)):
+        parts += [_size(b, dim) for dim in run] if dynamic else [vector(b, list(run))]
+    return b.concat(parts, 0)
+
+
+def _shape(b: Builder, value: Value) -> Value:
+    return b.remember(("Shape", value), lambda: b.Shape(value))
+
+
+def _at_hand(b: Builder) -> Iterator[Value]:
+    """Tensors that the fix may read: nearest first."""
+    waiting, seen = deque(b.root.operands), set()
+    while waiting and len(seen) < _MOST_SEARCHED:
+        value = waiting.popleft().current
+        if value not in seen:
+            seen.add(value)
+            yield value
+            waiting.extend(value.producer.operands if value.producer else ())
+    yield from b.ctx.graph.feeds
+    yield from (value for node in list(b.nodes) for value in node.outputs)
+
+
+def _size(b: Builder, dim: Dim) -> Value:
+    if isinstance(dim, int):
+        return vector(b, [dim])
+    return b.remember(dim, lambda: _read(b, dim) or _compute(b, dim))
+
+
+def _read(b: Builder, dim: Sym) -> Value | None:
+    for value in _at_hand(b):
+        if value.shape and dim in value.shape:
+            return b.Gather(_shape(b, value), [value.shape.index(dim)], axis=0)
+    return None
+
+
+def _compute(b: Builder, dim: Sym) -> Value:
+    if dim.atom:
+        return _compute_atom(b, dim.atom)
+    terms = []
+    for atoms, factor in dim.terms.items():
+        factors = [_size(b, Sym({(atom,): 1})) for atom in atoms]
+        terms.append(reduce(b.Mul, factors if factor == 1 and atoms else [*factors, _size(b, factor)]))
+    return reduce(b.Add, terms)
+
+
+def _compute_atom(b: Builder, atom: Atom) -> Value:
+    # Div rounds toward zero, which is the floor only for what is not negative.
+    if atom.kind == "floor" and all(at_least(operand, 0) for operand in atom.operands):
+        return b.Div(*(_size(b, operand) for operand in atom.operands))
+    if atom.kind in ("min", "broadcast"):
+        return reduce(b.Min if atom.kind == "min" else b.Max, (_size(b, operand) for operand in atom.operands))
+    raise NotStatic(f"the size {atom.name} is dynamic")

@@ -1,0 +1,75 @@
+"""Which tensors are constant. Small ones are computed at once, large ones only when they are read."""
+
+from __future__ import annotations
+
+import copy
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from ..model import dtypes
+from ..model.graph import CACHED_ELEMENTS, Node, Unknown, Value
+from ..model.limits import MAX_FOLDED_BYTES
+from .evaluate import BY_REFERENCE, EVALUATORS, evaluate
+
+_LITERALS = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
+_REFERENCE_ELEMENTS = 1 << 22
+
+
+def read_constant(node: Node) -> None:
+    for name, content in node.attrs.items():
+        if isinstance(content, Value):
+            node.output.take_facts(content)
+            node.output.stored = content.stored
+        elif name in _LITERALS:
+            node.output.set_array(np.array(content, _LITERALS[name]))
+        elif name.startswith("value_string"):
+            node.output.set_array(np.array(content, object))
+
+
+def retype_attributes(node: Node) -> None:
+    """Before opset 11 the bounds of Clip and the value of Pad are float attributes, whatever the input's type."""
+    with suppress(Unknown), np.errstate(over="ignore"):
+        data = node.input(0)
+        for index, value in enumerate(node.inputs):
+            if value and not value.name and value.dtype in dtypes.FLOATS - {data.dtype} and data.dtype in dtypes.FLOATS:
+                node.inputs[index] = Value.of("", value.array.astype(data.numpy_type))
+
+
+def propagate(node: Node) -> bool:
+    """Make the outputs constant where the inputs are."""
+    used = node.operands[:1] if node.op == "CastLike" else node.operands
+    known = node.op in EVALUATORS or node.op in BY_REFERENCE
+    if not (known and used and all(value.is_constant for value in used)) or "broadcast" in node.attrs:
+        return False
+    if node.op == "Identity":
+        node.output.take_facts(used[0])
+        return True
+    if not all(value.dtype in dtypes.NUMPY_NATIVE for value in (*used, *node.outputs)):
+        return False
+    sized = [value for value in node.outputs if value.is_static]
+    if any(value.nbytes > MAX_FOLDED_BYTES for value in sized):
+        return False
+    largest = max(value.size for value in (*used, *sized))
+    if len(sized) < len(node.outputs) and node.op not in ("NonZero", "Compress"):
+        return False
+    if largest > CACHED_ELEMENTS and node.op in EVALUATORS and node.op not in ("Div", "Gather", "Pow"):
+        # These can't fail on any contents. The copy keeps today's inputs, whatever later fixes do to the node.
+        frozen = copy.copy(node)
+        frozen.outputs = [Value(value.name, value.dtype, value.shape) for value in node.outputs]
+        for index, output in enumerate(node.outputs):
+            output.compute = partial(_output, frozen, index)
+        return True
+    if largest > _REFERENCE_ELEMENTS:
+        return False
+    try:
+        for output, array in zip(node.outputs, evaluate(node), strict=False):
+            output.set_array(array)
+    except Unknown:
+        return False
+    return True
+
+
+def _output(node: Node, index: int) -> np.ndarray:
+    return evaluate(node)[index]

@@ -1,0 +1,116 @@
+"""Infer the facts of a node's outputs from those of its inputs."""
+
+from __future__ import annotations
+
+from ..model import dtypes
+from ..model.dims import Dim, depends_on_data, symbol
+from ..model.graph import Graph, Node, Unknown, Value
+from ..model.importer import declared_facts
+from . import constants, fallback, shape_arithmetic, subgraphs
+from . import shapes_layers as shapes_layers
+from . import shapes_layout as shapes_layout
+from . import shapes_math as shapes_math
+from . import shapes_sampling as shapes_sampling
+from .registry import SHAPES, Contradiction, Shape
+
+# What malformed attributes and operands make the shape functions raise.
+_MALFORMED = (ArithmeticError, AttributeError, IndexError, KeyError, TypeError, ValueError)
+_REARRANGING = ("Reshape", "Expand", "Slice", "Tile", "Resize", "Upsample", "Pad", "Split", "Gather")
+
+
+def infer_graph(graph: Graph) -> None:
+    for node in graph.nodes:
+        infer_node(node)
+
+
+def count_users(graph: Graph) -> None:
+    nodes = list(graph.walk())
+    for inner in graph.graphs():
+        for value in (*inner.inputs, *inner.initializers):
+            value.users = []
+    for node in nodes:
+        for value in (*node.operands, *node.outputs):
+            value.users = []
+    for node in nodes:
+        if not node.body:
+            for value in node.operands:
+                value.users.append(node)
+
+
+def infer_node(node: Node) -> None:
+    node.inputs = [value and value.current for value in node.inputs]
+    node.invalid = ""
+    for output in node.outputs:
+        output.forget()
+    if node.inner_graphs:
+        subgraphs.infer(node, infer_graph)
+    elif node.op == "Constant" and not node.domain:
+        constants.read_constant(node)
+    elif node.schema:
+        _infer_operator(node)
+    else:
+        # Only the exporter can have known what a custom operator gives.
+        for output in node.outputs:
+            if output.declared:
+                output.dtype, output.shape = declared_facts(output.declared)
+
+
+def _infer_operator(node: Node) -> None:
+    _infer_types(node)
+    try:
+        function = SHAPES.get(node.op)
+        shapes = function(node) if function else fallback.infer(node)
+        for index, output in enumerate(node.outputs):
+            shape = shapes.get(index) if isinstance(shapes, dict) else shapes
+            output.shape = None if shape is None else _named(shape, output, node)
+    except Contradiction as error:
+        node.invalid = str(error)
+        return
+    except Unknown:
+        pass
+    except _MALFORMED:
+        node.invalid = "its attributes do not fit its inputs"
+        return
+    from_shape = _comes_from_shape(node)
+    for output in node.outputs:
+        output.from_shape = from_shape
+    if not constants.propagate(node):
+        shape_arithmetic.propagate(node)
+
+
+def _comes_from_shape(node: Node) -> bool:
+    if node.op in ("Shape", "Size"):
+        return True
+    # The other inputs of these say how to rearrange the first.
+    data = node.operands[:1] if node.op in _REARRANGING else node.operands
+    if not any(value.from_shape for value in data):
+        return False
+    return node.op == "Concat" or all(value.from_shape or value.is_constant for value in data)
+
+
+def _named(shape: Shape, output: Value, node: Node) -> tuple[Dim, ...]:
+    """Give each unknown size a symbol of its own, so that later nodes can be compared with it."""
+    if None not in shape:
+        return tuple(shape)  # type: ignore[arg-type]
+    dims = (dim for value in node.operands for dim in value.shape or ())
+    kind = "data" if any(map(depends_on_data, dims)) else ""
+    return tuple(symbol(f"{output.name}[{axis}]", kind) if dim is None else dim for axis, dim in enumerate(shape))
+
+
+def _infer_types(node: Node) -> None:
+    schema = node.schema
+    assert schema is not None
+    if node.op in ("Clip", "Pad") and node.opset < 11:
+        constants.retype_attributes(node)
+    bound: dict[str, int] = {}
+    for index, value in enumerate(node.inputs):
+        if value is not None and value.dtype and schema.inputs and (variable := schema.input(index).variable):
+            bound.setdefault(variable, value.dtype)
+    for index, output in enumerate(node.outputs):
+        parameter = schema.output(index)
+        only = next(iter(parameter.types)) if len(parameter.types) == 1 else dtypes.UNKNOWN
+        output.dtype = bound.get(parameter.variable, only)
+    if node.op == "Cast" and isinstance(node.attrs.get("to"), int):
+        node.output.dtype = node.attrs["to"]
+    elif node.op == "ConstantOfShape":
+        node.output.dtype = node.attrs["value"].dtype if isinstance(node.attrs.get("value"), Value) else dtypes.FLOAT

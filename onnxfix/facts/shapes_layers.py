@@ -1,0 +1,88 @@
+"""Shapes of convolution, pooling and normalization."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..model.dims import Dim
+from ..model.graph import Node
+from .registry import Contradiction, Shape, shape_of
+
+
+class Window(NamedTuple):
+    """The window of a convolution or pooling along one spatial axis, with its written pads."""
+
+    size: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+
+    @property
+    def extent(self) -> int:
+        return (self.size - 1) * self.dilation + 1
+
+
+def windows(node: Node) -> list[Window]:
+    kernel = node.attrs.get("kernel_shape") or node.input(1).static_dims[2:]
+    count = len(kernel)
+    pads = node.attrs.get("pads") if node.attr("auto_pad", "NOTSET") in ("NOTSET", "") else None
+    pads = pads or [0] * 2 * count
+    strides, dilations = node.attrs.get("strides") or [1] * count, node.attrs.get("dilations") or [1] * count
+    return [Window(kernel[i], strides[i], dilations[i], pads[i], pads[count + i]) for i in range(count)]
+
+
+def _slid(node: Node, dim: Dim | None, window: Window) -> Dim | None:
+    if dim is None:
+        return None
+    if node.attr("auto_pad", "").startswith("SAME"):
+        return (dim + window.stride - 1) // window.stride
+    room = dim + window.before + window.after - window.extent
+    if not node.attr("ceil_mode"):
+        return room // window.stride + 1
+    # A last window that would start in the padding is left out.
+    return (room + window.stride - 1 - max(window.stride + window.after - window.extent, 0)) // window.stride + 1
+
+
+@shape_of("Conv", "MaxPool", "AveragePool", "LpPool")
+def _sliding(node: Node) -> Shape:
+    axes = windows(node)
+    batch, channels, *spatial = node.input(0).shape or [None] * (len(axes) + 2)
+    if node.op == "Conv":
+        filters = node.input(1).dims
+        if isinstance(channels, int) and isinstance(filters[1], int) and channels != filters[1] * node.attr("group"):
+            raise Contradiction(f"its input has {channels} channels, and its weights are {list(filters)}")
+        channels = filters[0]
+    return [batch, channels, *(_slid(node, dim, window) for dim, window in zip(spatial, axes, strict=True))]
+
+
+@shape_of("ConvTranspose")
+def _conv_transpose(node: Node) -> Shape:
+    axes = windows(node)
+    batch, _, *spatial = node.input(0).shape or [None] * (len(axes) + 2)
+    extra = node.attrs.get("output_padding") or [0] * len(axes)
+    sizes: list[Dim | None] = []
+    for dim, window, more in zip(spatial, axes, extra, strict=True):
+        if dim is None:
+            sizes.append(None)
+        elif node.attr("auto_pad", "").startswith("SAME"):
+            sizes.append(dim * window.stride + min(window.extent + more - window.stride, 0))
+        else:
+            sizes.append((dim - 1) * window.stride + window.extent + more - window.before - window.after)
+    return [batch, node.input(1).dims[1] * node.attr("group"), *(node.attrs.get("output_shape") or sizes)[-len(axes) :]]
+
+
+@shape_of("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
+def _global_pool(node: Node) -> Shape:
+    dims = node.input(0).dims
+    return [*dims[:2], *[1] * (len(dims) - 2)]
+
+
+@shape_of("BatchNormalization")
+def _batch_normalization(node: Node) -> dict[int, Shape]:
+    return {index: node.input(1 if index else 0).dims for index in range(len(node.outputs))}
+
+
+@shape_of("GroupNormalization", "InstanceNormalization", "LRN", "LpNormalization", "MeanVarianceNormalization")
+def _normalization(node: Node) -> Shape:
+    return node.input(0).dims

@@ -1,0 +1,133 @@
+"""Shapes of element-wise operators, reductions and matrix products."""
+
+from __future__ import annotations
+
+from ..model.forms import REDUCTIONS
+from ..model.graph import Node, Unknown
+from .registry import Contradiction, Shape, broadcast, from_data, normal_axes, shape_of
+
+UNARY = (
+    "Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Cast", "CastLike", "Ceil", "Celu", "Clip",
+    "Cos", "Cosh", "Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid", "HardSwish", "Identity", "IsInf", "IsNaN",
+    "LeakyRelu", "Log", "Mish", "Neg", "Not", "Reciprocal", "Relu", "Round", "Selu", "Shrink", "Sigmoid", "Sign", "Sin",
+    "Sinh", "Softplus", "Softsign", "Sqrt", "Swish", "Tan", "Tanh", "ThresholdedRelu",
+)  # fmt: skip
+BROADCASTING = (
+    "Add", "And", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Div", "Equal", "Greater", "GreaterOrEqual",
+    "Less", "LessOrEqual", "Max", "Mean", "Min", "Mod", "Mul", "Or", "Pow", "Sub", "Sum", "Where", "Xor",
+)  # fmt: skip
+
+
+@shape_of(*UNARY, "CumSum", "Dropout", "Hardmax", "LogSoftmax", "PRelu", "Softmax", "Trilu")
+def _same(node: Node) -> Shape:
+    return node.input(0).dims
+
+
+@shape_of(*BROADCASTING)
+def _broadcast(node: Node) -> Shape:
+    if node.attrs.get("broadcast"):  # before opset 7
+        return node.input(0).dims
+    return broadcast(*(value.dims for value in node.operands))
+
+
+def reduced_axes(node: Node) -> list[int]:
+    """The axes that a Reduce or Arg operator reduces, from the front and in order."""
+    rank = node.input(0).rank
+    if node.op in ("ArgMax", "ArgMin"):
+        return normal_axes([node.attr("axis")], rank)
+    if axes := node.optional(1):
+        return sorted(set(normal_axes(axes.ints(), rank)))
+    return [] if node.attr("noop_with_empty_axes") else list(range(rank))
+
+
+@shape_of(*REDUCTIONS, "ArgMax", "ArgMin")
+def _reduce(node: Node) -> Shape:
+    dims, keep, given = node.input(0).dims, node.attr("keepdims"), node.optional(1)
+    if given and not given.is_constant:
+        return [None] * (len(dims) if keep else len(dims) - given.size)
+    axes = reduced_axes(node)
+    return [1 if axis in axes else dim for axis, dim in enumerate(dims) if keep or axis not in axes]
+
+
+@shape_of("TopK")
+def _top_k(node: Node) -> Shape:
+    dims = list(node.input(0).dims)
+    (axis,) = normal_axes([node.attr("axis")], len(dims))
+    k = node.input(1).entries()[0] if node.input(1).is_static else None
+    dims[axis] = from_data(node, axis) if k is None else k
+    return dims
+
+
+def _check_inner(left: object, right: object) -> None:
+    if isinstance(left, int) and isinstance(right, int) and left != right:
+        raise Contradiction(f"it multiplies {left} columns by {right} rows")
+
+
+@shape_of("MatMul")
+def _matmul(node: Node) -> Shape:
+    a, b = node.input(0).dims, node.input(1).dims
+    _check_inner(a[-1], b[-2:][0])
+    return [*broadcast(a[:-2], b[:-2]), *a[-2:-1], *(b[-1:] if len(b) > 1 else ())]
+
+
+@shape_of("Gemm")
+def _gemm(node: Node) -> Shape:
+    a, b = (node.input(index).shape or (None, None) for index in (0, 1))
+    if len(a) != 2 or len(b) != 2:
+        raise Contradiction(f"its inputs have ranks {len(a)} and {len(b)}, not 2")
+    a, b = a[:: -1 if node.attr("transA") else 1], b[:: -1 if node.attr("transB") else 1]
+    _check_inner(a[1], b[0])
+    return [a[0], b[1]]
+
+
+def einsum_terms(node: Node) -> tuple[list[str], str]:
+    """One letter per axis of each input and of the output. The axes under `...` get letters from U+0100 on."""
+    left, arrow, right = node.attrs["equation"].replace(" ", "").partition("->")
+    written = left.split(",")
+    if len(written) != len(node.operands):
+        raise Contradiction("its equation does not have a term for each input")
+    hidden = [v.rank - len(term) + 3 if "..." in term else 0 for term, v in zip(written, node.operands, strict=True)]
+    batch = "".join(chr(0x100 + axis) for axis in range(max(hidden)))
+    terms = [term.replace("...", batch[len(batch) - count :]) for term, count in zip(written, hidden, strict=True)]
+    once = "".join(sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1))
+    return terms, right.replace("...", batch) if arrow else batch + once
+
+
+@shape_of("Einsum")
+def _einsum(node: Node) -> Shape:
+    terms, result = einsum_terms(node)
+    pairs = [pair for term, v in zip(terms, node.operands, strict=True) for pair in zip(term, v.dims, strict=True)]
+    return [broadcast(*([dim] for name, dim in pairs if name == letter))[0] for letter in result]
+
+
+@shape_of("Range")
+def _range(node: Node) -> Shape:
+    try:
+        (start,), (limit,), (step,) = (value.entries() for value in node.operands)
+    except Unknown:
+        return [None]
+    if start is None or limit is None or not isinstance(step, int | float):
+        return [None if all(v.from_shape or v.is_constant for v in node.operands) else from_data(node, 0)]
+    if isinstance(limit - start, int | float):
+        return [max(int(-((start - limit) // step)), 0)]
+    return [(limit - start + int(step) - 1) // int(step) if step == int(step) > 0 else None]
+
+
+@shape_of("NonZero")
+def _non_zero(node: Node) -> Shape:
+    shape = node.input(0).shape
+    return [None if shape is None else len(shape), from_data(node, 1)]
+
+
+@shape_of("NonMaxSuppression")
+def _non_max_suppression(node: Node) -> Shape:
+    return [from_data(node, 0), 3]
+
+
+@shape_of("Compress")
+def _compress(node: Node) -> Shape:
+    if "axis" not in node.attrs:
+        return [from_data(node, 0)]
+    dims, axis = list(node.input(0).dims), node.input(0).axis(node.attrs["axis"])
+    dims[axis] = from_data(node, axis)
+    return dims

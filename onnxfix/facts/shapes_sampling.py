@@ -1,0 +1,94 @@
+"""Shapes of resizing, padding and sampling."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+
+import numpy as np
+
+from ..model.dims import Dim
+from ..model.graph import Node, Unknown, Value
+from .registry import Contradiction, Shape, normal_axes, shape_of
+from .shapes_layout import sizes_in
+
+_EXACT_DENOMINATOR = 64  # a size times such a scale is exact in float32, so floor() of it is integer division
+
+
+def resize_scales(node: Node) -> Value | None:
+    return node.optional(1 if node.op == "Upsample" else 2)
+
+
+def resized_axes(node: Node) -> list[int]:
+    rank = node.input(0).rank
+    return normal_axes(node.attrs.get("axes") or range(rank), rank)
+
+
+def _scaled(dim: Dim, scale: object) -> Dim | None:
+    if not isinstance(scale, int | float):
+        return None
+    if isinstance(dim, int):
+        return int(np.float32(dim) * np.float32(scale))
+    ratio = Fraction(scale)
+    return dim * ratio.numerator // ratio.denominator if ratio.denominator <= _EXACT_DENOMINATOR else None
+
+
+def _keeping_aspect(old: list[Dim], sizes: list[Dim | None], policy: str) -> list[Dim | None]:
+    pairs = [(a, b) for a, b in zip(old, sizes, strict=True) if isinstance(a, int) and isinstance(b, int)]
+    if len(pairs) < len(old):
+        return [None] * len(old)
+    scale = (min if policy == "not_larger" else max)(np.float32(b) / np.float32(a) for a, b in pairs)
+    return [int(np.floor(scale * np.float32(a) + np.float32(0.5))) for a, _ in pairs]
+
+
+@shape_of("Resize", "Upsample")
+def _resize(node: Node) -> Shape:
+    dims, axes = node.input(0).dims, resized_axes(node)
+    old, scales, sizes = [dims[axis] for axis in axes], resize_scales(node), node.optional(3)
+    given = sizes or scales
+    if given is None:
+        raise Contradiction("it has neither scales nor sizes")
+    if not given.is_static:
+        new: list[Dim | None] = [None] * len(old)
+    elif given.size != len(old):
+        raise Contradiction(f"it has {given.size} scales or sizes for {len(old)} axes")
+    elif sizes is None:
+        new = list(map(_scaled, old, given.entries()))
+    elif (policy := node.attr("keep_aspect_ratio_policy", "stretch")) != "stretch":
+        new = _keeping_aspect(old, sizes_in(sizes), policy)
+    else:
+        new = sizes_in(sizes)
+    resized = dict(zip(axes, new, strict=True))
+    return [resized.get(axis, dim) for axis, dim in enumerate(dims)]
+
+
+def pad_amounts(node: Node) -> list[tuple[Dim | None, Dim | None]]:
+    """What a Pad adds before and after each axis of its input."""
+    rank, named, pads = node.input(0).rank, node.optional(3), node.input(1).entries()
+    axes = normal_axes(named.ints() if named else range(rank), rank)
+    if len(pads) != 2 * len(axes):
+        raise Contradiction(f"it has {len(pads)} pads for {len(axes)} axes")
+    amounts = {axis: (pads[index], pads[len(axes) + index]) for index, axis in enumerate(axes)}
+    return [amounts.get(axis, (0, 0)) for axis in range(rank)]
+
+
+@shape_of("Pad")
+def _pad(node: Node) -> Shape:
+    dims = node.input(0).dims
+    try:
+        amounts = pad_amounts(node)
+    except Contradiction:
+        raise
+    except Unknown:
+        return [None] * len(dims)
+    return [None if a is None or b is None else dim + a + b for dim, (a, b) in zip(dims, amounts, strict=True)]
+
+
+@shape_of("GridSample")
+def _grid_sample(node: Node) -> Shape:
+    return [*node.input(0).dims[:2], *node.input(1).dims[1:-1]]
+
+
+@shape_of("AffineGrid")
+def _affine_grid(node: Node) -> Shape:
+    _, _, *spatial = sizes_in(node.input(1))
+    return [node.input(0).dims[0], *spatial, len(spatial)]

@@ -1,0 +1,113 @@
+"""Facts into and out of If, Loop, Scan and calls of local functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ..model import dtypes
+from ..model.dims import Dim, symbol
+from ..model.graph import Graph, Node, Unknown, Value
+
+InferGraph = Callable[[Graph], None]
+
+
+def infer(node: Node, infer_graph: InferGraph) -> None:
+    try:
+        if node.body:
+            infer_graph(node.body)
+            for output, inner in zip(node.outputs, node.body.outputs, strict=False):
+                output.dtype, output.shape = inner.current.dtype, inner.current.shape
+        elif node.op == "If":
+            _if(node, infer_graph)
+        elif node.op == "Loop":
+            _loop(node, infer_graph)
+        elif node.op == "Scan" and node.opset >= 9:
+            _scan(node, infer_graph)
+        else:
+            raise Unknown(f"nothing is known about what {node.op} gives its subgraphs")
+    except (Unknown, KeyError, IndexError, ValueError):
+        for graph in node.subgraphs:
+            infer_graph(graph)
+
+
+def _either(name: str, a: tuple[Dim, ...] | None, b: tuple[Dim, ...] | None) -> tuple[Dim, ...] | None:
+    """What holds for both shapes."""
+    if a is None or b is None or len(a) != len(b):
+        return None
+    return tuple(
+        x if x == y else symbol(f"{name}[{axis}]", least=0) for axis, (x, y) in enumerate(zip(a, b, strict=True))
+    )
+
+
+def _if(node: Node, infer_graph: InferGraph) -> None:
+    branches = [node.attrs["then_branch"], node.attrs["else_branch"]]
+    for branch in branches:
+        infer_graph(branch)
+    if node.input(0).is_constant:
+        branches = [branches[0 if node.input(0).scalar() else 1]] * 2
+    for output, a, b in zip(node.outputs, *(branch.outputs for branch in branches), strict=False):
+        output.dtype = a.current.dtype or b.current.dtype
+        output.shape = _either(output.name, a.current.shape, b.current.shape)
+
+
+def _settle(body: Graph, initial: Sequence[Value], states: list[Value], nexts: list[Value], infer: InferGraph) -> None:
+    """Weaken the shapes of the carried states until they hold in every turn."""
+    for state, first in zip(states, initial, strict=False):
+        state.dtype, state.shape = first.dtype, first.shape
+    changed = True
+    while changed:
+        infer(body)
+        changed = False
+        for state, following in zip(states, nexts, strict=False):
+            merged = _either(state.name, state.shape, following.current.shape)
+            changed |= merged != state.shape
+            state.shape = merged
+
+
+def _loop(node: Node, infer_graph: InferGraph) -> None:
+    body = node.attrs["body"]
+    turn, condition, *states = body.inputs
+    turn.dtype, condition.dtype = dtypes.INT64, dtypes.BOOL
+    turn.shape, condition.shape = turn.shape or (), condition.shape or ()
+    initial = [node.input(index) for index in range(2, len(node.inputs))]
+    _settle(body, initial, states, body.outputs[1:], infer_graph)
+    for output, state in zip(node.outputs, states, strict=False):
+        output.dtype, output.shape = state.dtype, state.shape
+    turns = loop_turns(node)
+    length = symbol(f"{node.output.name}.turns", "data") if turns is None else turns
+    for output, step in zip(node.outputs[len(states) :], body.outputs[1 + len(states) :], strict=False):
+        output.dtype = step.current.dtype
+        output.shape = None if step.current.shape is None else (length, *step.current.shape)
+
+
+def loop_turns(node: Node) -> Dim | None:
+    """How often a Loop runs, where its condition provably stays true."""
+    body, count, condition = node.attrs["body"], node.optional(0), node.optional(1)
+    goes_on = body.outputs[0].current
+    while goes_on.producer and goes_on.producer.op == "Identity":
+        goes_on = goes_on.producer.input(0).current
+    starts = condition is None or (condition.is_constant and condition.scalar())
+    continues = goes_on is body.inputs[1] or (goes_on.is_constant and goes_on.scalar())
+    if count is None or not (starts and continues and count.is_static and count.size == 1):
+        return None
+    (turns,) = count.entries()
+    return max(turns, 0) if isinstance(turns, int) else turns
+
+
+def _scan(node: Node, infer_graph: InferGraph) -> None:
+    body = node.attrs["body"]
+    count = len(node.inputs) - node.attrs["num_scan_inputs"]
+    length: Dim = 0
+    axes = node.attr("scan_input_axes") or [0] * len(node.inputs)
+    for inner, whole, axis in zip(body.inputs[count:], node.operands[count:], axes, strict=False):
+        dims = list(whole.dims)
+        length = dims.pop(whole.axis(axis))
+        inner.dtype, inner.shape = whole.dtype, tuple(dims)
+    _settle(body, node.operands[:count], body.inputs[:count], body.outputs, infer_graph)
+    for output, state in zip(node.outputs, body.inputs[:count], strict=False):
+        output.dtype, output.shape = state.dtype, state.shape
+    axes = node.attr("scan_output_axes") or [0] * len(node.outputs)
+    for output, step, axis in zip(node.outputs[count:], body.outputs[count:], axes, strict=False):
+        dims = list(step.current.dims)
+        dims.insert(axis % (len(dims) + 1), length)
+        output.dtype, output.shape = step.current.dtype, tuple(dims)

@@ -1,0 +1,323 @@
+"""The graph in memory: values that carry their facts, and nodes in one form for every opset."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx
+
+from . import schemas
+from .dims import Dim, Sym
+from .dtypes import UNKNOWN, numpy_type, onnx_type, type_name
+
+CACHED_ELEMENTS = 1 << 16  # larger constants are read or computed anew each time, so memory stays flat
+
+
+class Unknown(Exception):
+    """A fact is not known before run time. It ends a `find` quietly, and makes a fix decline with this text."""
+
+
+class NotStatic(Unknown):
+    """A dimension is dynamic, so `--shape` may help."""
+
+
+class Value:
+    """A tensor, and what is known about it."""
+
+    __slots__ = (
+        "_array", "compute", "declared", "dtype", "from_shape", "is_input", "is_output",
+        "items", "name", "producer", "replacement", "shape", "stored", "users",
+    )  # fmt: skip
+
+    def __init__(self, name: str, dtype: int = UNKNOWN, shape: tuple[Dim, ...] | None = None) -> None:
+        self.name = name
+        self.dtype = dtype
+        self.shape = shape  # None where even the rank is unknown
+        self.producer: Node | None = None
+        self.users: list[Node] = []  # as of the start of the round; empty for what a fix has just made
+        self.is_input = False  # fed by the caller, or by the Loop or Scan around it
+        self.is_output = False  # of its graph or subgraph
+        self.declared: onnx.ValueInfoProto | None = None  # what the file says, which may be stale
+        self.stored: onnx.TensorProto | None = None
+        self.compute: Callable[[], np.ndarray] | None = None  # set for every constant
+        self.items: np.ndarray | None = None  # symbolic contents of shape arithmetic: Dim, or None where unknown
+        self.from_shape = False  # computed from the output of Shape or Size
+        self.replacement: Value | None = None
+        self._array: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, name: str, array: np.ndarray) -> Value:
+        value = cls(name)
+        value.set_array(array)
+        return value
+
+    def set_array(self, array: np.ndarray) -> None:
+        self.dtype, self.shape = onnx_type(array), array.shape
+        self._array, self.compute = array, lambda: array
+
+    def forget(self) -> None:
+        """Drop the facts, before they are inferred again."""
+        self.dtype, self.from_shape = UNKNOWN, False
+        self.shape = self.compute = self.items = self._array = None
+
+    def take_facts(self, other: Value) -> None:
+        self.dtype, self.shape, self.items, self.from_shape = other.dtype, other.shape, other.items, other.from_shape
+        self.compute, self._array = other.compute, other._array
+
+    @property
+    def current(self) -> Value:
+        """The value that stands in for this one after the fixes so far."""
+        value = self
+        while value.replacement is not None:
+            value = value.replacement
+        return value
+
+    @property
+    def dims(self) -> tuple[Dim, ...]:
+        if self.shape is None:
+            raise Unknown(f"the rank of {self.name} is not known")
+        return self.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.dims)
+
+    @property
+    def is_static(self) -> bool:
+        return self.shape is not None and all(isinstance(dim, int) for dim in self.shape)
+
+    def static(self, axis: int) -> int:
+        dim = self.dims[self.axis(axis)]
+        if not isinstance(dim, int):
+            raise NotStatic(f"axis {axis} of {self.name} is dynamic")
+        return dim
+
+    @property
+    def static_dims(self) -> tuple[int, ...]:
+        return tuple(self.static(axis) for axis in range(self.rank))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.static_dims)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.numpy_type.itemsize
+
+    @property
+    def numpy_type(self) -> np.dtype:
+        try:
+            return numpy_type(self.dtype)
+        except KeyError:
+            raise Unknown(f"the type of {self.name} is not known") from None
+
+    def axis(self, axis: int) -> int:
+        """The axis counted from the front."""
+        if not -self.rank <= axis < self.rank:
+            raise Unknown(f"{self.name} has no axis {axis}")
+        return axis % self.rank
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self.users) or self.is_output
+
+    def made_by(self, *ops: str) -> Node | None:
+        """The producer, if it is one of these operators."""
+        return self.producer if self.producer and self.producer.kind in ops else None
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the contents are known. Whether a parser sees weights here is `Context.is_weights`."""
+        return self.compute is not None
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether this is an initializer or the output of a Constant."""
+        return self.compute is not None and (self.producer is None or self.producer.op == "Constant")
+
+    @property
+    def array(self) -> np.ndarray:
+        if self._array is not None:
+            return self._array
+        if self.compute is None:
+            raise (NotStatic if self.from_shape else Unknown)(f"{self.name} is known only at run time")
+        array = self.compute()
+        if array.size <= CACHED_ELEMENTS:
+            self._array = array
+        return array
+
+    def ints(self) -> list[int]:
+        return [int(item) for item in self.array.reshape(-1)]
+
+    def scalar(self) -> Any:
+        if self.array.size != 1:
+            raise Unknown(f"{self.name} is not a single number")
+        return self.array.item()
+
+    def entries(self) -> list[Dim | None]:
+        """The contents of a shape-like vector or scalar, symbolic where need be and None where unknown."""
+        if self.size > CACHED_ELEMENTS:
+            raise Unknown(f"{self.name} is too large for a shape")
+        if self.is_constant:
+            return list(self.array.reshape(-1).tolist())
+        if self.items is None:
+            return [None] * self.size
+        return [item if isinstance(item, int | float | Sym) else None for item in self.items.flat]
+
+    def describe(self) -> str:
+        dims = "?" if self.shape is None else ",".join(map(str, self.shape))
+        return f"{type_name(self.dtype).lower()}[{dims}]"
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {self.describe()}"
+
+
+def node_label(name: str, index: int | None, output: str) -> str:
+    return name or f"#{index} ({output})"
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """A node of the original file. Every node that a fix makes of it shares this."""
+
+    serial: int
+    index: int  # of the top-level node that is, or contains, it
+    label: str
+    op: str
+    output: str
+
+
+class Node:
+    """An operator, held in its newest form: what older opsets give as an attribute is a constant input here.
+
+    `opset` says how the node is written in the file and what it means. `forms.py` lists the moved attributes.
+    """
+
+    __slots__ = ("attrs", "body", "domain", "inputs", "invalid", "misfit", "name", "op", "opset", "origin",
+                 "outputs", "proto", "verbatim")  # fmt: skip
+
+    def __init__(
+        self,
+        op: str,
+        inputs: Iterable[Value | None],
+        outputs: Iterable[Value],
+        attrs: dict[str, Any],
+        opset: int,
+        origin: Origin | None = None,
+        name: str = "",
+        domain: str = "",
+    ) -> None:
+        self.op, self.domain, self.name, self.opset, self.origin = op, domain, name, opset, origin
+        self.inputs = list(inputs)  # None for an omitted one
+        self.outputs = list(outputs)  # an omitted one has the name ""
+        self.attrs = attrs  # only those that are written; a tensor is a Value, a subgraph a Graph
+        self.proto: onnx.NodeProto | None = None
+        self.verbatim = False  # the attributes of `proto` are still the node's
+        self.body: Graph | None = None  # of the local function that it calls
+        self.invalid = ""  # what contradicts the ONNX specification, as far as inference saw
+        self.misfit = ""  # why it can't be written at the chosen opset
+        for output in self.outputs:
+            output.producer = self
+
+    @property
+    def kind(self) -> str:
+        """What a rule's OPS lists: "Conv", or "com.microsoft::Gelu" outside ONNX's own domain."""
+        return f"{self.domain}::{self.op}" if self.domain else self.op
+
+    @property
+    def schema(self) -> schemas.Schema | None:
+        return None if self.domain else schemas.find(self.op, self.opset)
+
+    def attr(self, name: str, default: Any = None) -> Any:
+        """The attribute as written, else the operator's default at this opset, else `default`."""
+        if name in self.attrs:
+            return self.attrs[name]
+        schema = self.schema
+        return schema.defaults.get(name, default) if schema else default
+
+    def input(self, index: int) -> Value:
+        value = self.inputs[index] if index < len(self.inputs) else None
+        if value is None:
+            raise Unknown(f"{self.op} has no input {index}")
+        return value
+
+    def optional(self, index: int) -> Value | None:
+        """The input, or None where it is omitted or is the empty vector that exporters write for that."""
+        value = self.inputs[index] if index < len(self.inputs) else None
+        return None if value is None or value.shape == (0,) else value
+
+    @property
+    def operands(self) -> list[Value]:
+        return [value for value in self.inputs if value is not None]
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    @property
+    def subgraphs(self) -> list[Graph]:
+        return [attr for attr in self.attrs.values() if isinstance(attr, Graph)]
+
+    @property
+    def inner_graphs(self) -> list[Graph]:
+        return [self.body] if self.body else self.subgraphs
+
+    def reads(self) -> Iterator[Value]:
+        """Every value that it or its subgraphs use."""
+        yield from self.operands
+        for graph in self.subgraphs:
+            yield from graph.outputs
+            for node in graph.nodes:
+                yield from node.reads()
+
+    def __repr__(self) -> str:
+        return f"{self.outputs} = {self.op}({self.inputs}, {self.attrs})"
+
+
+@dataclass(eq=False, repr=False)
+class Graph:
+    inputs: list[Value]  # with the initializers that the file lists among them, which have `is_input` False
+    outputs: list[Value]
+    initializers: list[Value]  # those of the file; constants that fixes make are found through their users
+    nodes: list[Node]  # in topological order
+    proto: onnx.GraphProto = field(default_factory=onnx.GraphProto)
+
+    @property
+    def feeds(self) -> list[Value]:
+        return [value for value in self.inputs if value.is_input]
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, each after those of its subgraphs."""
+        for node in self.nodes:
+            for graph in node.inner_graphs:
+                yield from graph.walk()
+            yield node
+
+    def graphs(self) -> Iterator[Graph]:
+        yield self
+        for node in self.nodes:
+            for graph in node.inner_graphs:
+                yield from graph.graphs()
+
+
+@dataclass(eq=False, repr=False)
+class Model:
+    graph: Graph
+    opset: int
+    proto: onnx.ModelProto  # never changed
+    names: set[str]
+    was_sorted: bool = True
+    _counts: dict[str, int] = field(default_factory=dict)
+
+    def fresh(self, stem: str) -> str:
+        """A name that no tensor or node has."""
+        name = stem
+        while name in self.names:
+            self._counts[stem] = self._counts.get(stem, 0) + 1
+            name = f"{stem}_{self._counts[stem]}"
+        self.names.add(name)
+        return name

@@ -1,0 +1,211 @@
+"""From a ModelProto to the graph in memory."""
+
+from __future__ import annotations
+
+import heapq
+import re
+from collections import ChainMap, Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, helper
+
+from ..errors import OnnxfixError
+from . import forms, limits, schemas, weights
+from .dims import Dim, symbol
+from .graph import Graph, Model, Node, Origin, Value, node_label
+
+Scope = ChainMap[str, Value]
+_NOT_A_NAME = re.compile(r"\W*|-?\d+|None|null|dynamic", re.IGNORECASE)  # these don't say that two sizes are equal
+
+
+def default_opset(imports: Sequence[onnx.OperatorSetIdProto], otherwise: int) -> int:
+    return next((entry.version for entry in imports if entry.domain in ("", "ai.onnx")), otherwise)
+
+
+def import_model(proto: onnx.ModelProto) -> Model:
+    importer = _Importer(proto.functions)
+    opset = default_opset(proto.opset_import, 1)
+    graph = importer.graph(proto.graph, ChainMap(), opset, None, {})
+    return Model(graph, opset, proto, importer.names, importer.was_sorted)
+
+
+def import_function(function: onnx.FunctionProto, call: Node, attributes: Mapping[str, AttributeProto]) -> Graph:
+    """The function's body, reading the inputs of `call`."""
+    return _Importer(()).body(function, call, attributes, call.origin.index if call.origin else 0)
+
+
+def stored_value(name: str, tensor: onnx.TensorProto) -> Value:
+    value = Value(name, tensor.data_type, tuple(tensor.dims))
+    value.stored, value.compute = tensor, lambda: weights.read_array(tensor)
+    return value
+
+
+def _sparse_value(name: str, sparse: onnx.SparseTensorProto) -> Value:
+    def dense() -> np.ndarray:
+        numbers, indices = weights.read_array(sparse.values), weights.read_array(sparse.indices)
+        array = np.zeros(tuple(sparse.dims), numbers.dtype)
+        (array.reshape(-1) if indices.ndim == 1 else array)[indices if indices.ndim == 1 else tuple(indices.T)] = (
+            numbers
+        )
+        return array
+
+    value = Value(name, sparse.values.data_type, tuple(sparse.dims))
+    value.compute = dense if value.nbytes <= limits.MAX_FOLDED_BYTES else None
+    return value
+
+
+def declared_facts(info: onnx.ValueInfoProto, kind: str = "") -> tuple[int, tuple[Dim, ...] | None]:
+    tensor = info.type.tensor_type
+    if not tensor.HasField("shape"):
+        return tensor.elem_type, None
+    shape: list[Dim] = []
+    for axis, dim in enumerate(tensor.shape.dim):
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            shape.append(dim.dim_value)
+        else:
+            shape.append(
+                symbol(f"{info.name}[{axis}]" if _NOT_A_NAME.fullmatch(dim.dim_param) else dim.dim_param, kind)
+            )
+    return tensor.elem_type, tuple(shape)
+
+
+class _Importer:
+    def __init__(self, functions: Sequence[onnx.FunctionProto]) -> None:
+        self.functions = {(f.domain, f.name, f.overload): f for f in functions}
+        self.names: set[str] = set()
+        self.was_sorted = True
+        self.count = 0
+        self.calls: list[onnx.FunctionProto] = []
+
+    def graph(
+        self, proto: onnx.GraphProto, outer: Scope, opset: int, index: int | None, bound: Mapping[str, AttributeProto]
+    ) -> Graph:
+        scope = outer.new_child()
+        initializers = [stored_value(tensor.name, tensor) for tensor in proto.initializer]
+        initializers += [_sparse_value(sparse.values.name, sparse) for sparse in proto.sparse_initializer]
+        local = scope.maps[0]
+        local.update((value.name, value) for value in initializers)
+        for info in proto.input:
+            if info.name not in local:
+                local[info.name] = Value(info.name, *declared_facts(info, "input" if index is None else ""))
+                local[info.name].is_input = True
+            local[info.name].declared = info
+        nodes = self.nodes(proto.node, scope, opset, index, bound)
+        for info in (*proto.value_info, *proto.output):
+            if info.name in local and local[info.name].producer:
+                local[info.name].declared = info
+        outputs = [self.lookup(scope, info.name) for info in proto.output]
+        for value in outputs:
+            value.is_output |= value.name in local
+        self.names.update(local)
+        return Graph([local[info.name] for info in proto.input], outputs, initializers, nodes, proto)
+
+    def body(self, function: onnx.FunctionProto, call: Node, given: Mapping[str, AttributeProto], index: int) -> Graph:
+        if any(function is active for active in self.calls) or len(self.calls) > limits.MAX_SUBGRAPH_DEPTH:
+            raise OnnxfixError(f"the local function {function.name!r} calls itself or nests too deeply: export again")
+        self.calls.append(function)
+        # An omitted argument is an omitted input wherever the body uses it.
+        arguments: dict[str, Any] = dict.fromkeys(function.input) | dict(zip(function.input, call.inputs, strict=False))
+        scope: Scope = ChainMap({}, arguments)
+        bound = {**{attribute.name: attribute for attribute in function.attribute_proto}, **given}
+        nodes = self.nodes(function.node, scope, default_opset(function.opset_import, call.opset), index, bound)
+        self.calls.pop()
+        return Graph([], [self.lookup(scope, name) for name in function.output], [], nodes)
+
+    def nodes(
+        self,
+        protos: Sequence[onnx.NodeProto],
+        scope: Scope,
+        opset: int,
+        outer_index: int | None,
+        bound: Mapping[str, AttributeProto],
+    ) -> list[Node]:
+        protos = list(protos)
+        self.count += len(protos)
+        if self.count > limits.MAX_NODES:
+            raise OnnxfixError(
+                f"the model's local functions expand to over {limits.MAX_NODES:,} nodes, which is the limit"
+            )
+        uses = Counter(proto.name for proto in protos)
+        self.names.update(uses)
+        first_serial, nodes = self.count - len(protos), []
+        for position in self.order(protos):
+            proto = protos[position]
+            index = position if outer_index is None else outer_index
+            outputs = [Value(name) for name in proto.output] or [Value("")]
+            label = node_label(proto.name if uses[proto.name] == 1 else "", index, outputs[0].name)
+            origin = Origin(first_serial + position, index, label, proto.op_type, outputs[0].name)
+            inputs = [self.lookup(scope, name) if name else None for name in proto.input]
+            domain = "" if proto.domain == "ai.onnx" else proto.domain
+            node = Node(proto.op_type, inputs, outputs, {}, opset, origin, proto.name, domain)
+            node.proto, node.verbatim = proto, not self.calls
+            written = {a.name: bound.get(a.ref_attr_name) if a.ref_attr_name else a for a in proto.attribute}
+            given = {name: attribute for name, attribute in written.items() if attribute is not None}
+            for name, attribute in given.items():
+                node.attrs[name] = self.attribute(attribute, scope, opset, index, bound)
+            if self.functions and (function := self.functions.get((proto.domain, proto.op_type, proto.overload))):
+                node.body = self.body(function, node, given, index)
+            elif not domain:
+                try:
+                    forms.to_newest_form(node)
+                except (TypeError, ValueError):
+                    raise OnnxfixError(f"node {label!r} has an attribute of the wrong type: export again") from None
+            scope.maps[0].update((value.name, value) for value in outputs if value.name)
+            nodes.append(node)
+        return nodes
+
+    def attribute(
+        self, attribute: AttributeProto, scope: Scope, opset: int, index: int, bound: Mapping[str, AttributeProto]
+    ) -> Any:
+        if attribute.type == AttributeProto.GRAPH:
+            return self.graph(attribute.g, scope, opset, index, bound)
+        if attribute.type == AttributeProto.TENSOR:
+            return stored_value("", attribute.t)
+        if attribute.type == AttributeProto.SPARSE_TENSOR:
+            return _sparse_value("", attribute.sparse_tensor)
+        if attribute.type == AttributeProto.UNDEFINED:
+            raise OnnxfixError(f"the attribute {attribute.name!r} of node {index} has no type: export again")
+        return schemas.attribute_value(attribute)
+
+    @staticmethod
+    def lookup(scope: Scope, name: str) -> Value:
+        for names in scope.maps:
+            if name in names:
+                return names[name]
+        raise OnnxfixError(f"the tensor {name!r} is used but never defined: export the model again")
+
+    def order(self, protos: Sequence[onnx.NodeProto]) -> Sequence[int]:
+        """Positions in topological order, as close to the file's as can be."""
+        made_by = {name: position for position, proto in enumerate(protos) for name in proto.output if name}
+        needs = [{made_by[name] for name in _reads(proto) if name in made_by} for proto in protos]
+        if all(need < position for position, needed in enumerate(needs) for need in needed):
+            return range(len(protos))
+        self.was_sorted = False
+        waiting: list[list[int]] = [[] for _ in protos]
+        for position, needed in enumerate(needs):
+            for need in needed:
+                waiting[need].append(position)
+        ready, order = [position for position, needed in enumerate(needs) if not needed], []
+        while ready:
+            order.append(heapq.heappop(ready))
+            for position in waiting[order[-1]]:
+                needs[position].remove(order[-1])
+                if not needs[position]:
+                    heapq.heappush(ready, position)
+        if len(order) < len(protos):
+            raise OnnxfixError("the graph has a cycle: export the model again")
+        return order
+
+
+def _reads(proto: onnx.NodeProto) -> Iterator[str]:
+    yield from proto.input
+    for attribute in proto.attribute:
+        if attribute.type == AttributeProto.GRAPH:
+            graph = helper.get_attribute_value(attribute)
+            own = {entry.name for entry in (*graph.input, *graph.initializer)}
+            own.update(name for node in graph.node for name in node.output)
+            yield from (name for node in graph.node for name in _reads(node) if name not in own)
+            yield from (info.name for info in graph.output if info.name not in own)

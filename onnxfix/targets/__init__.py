@@ -1,0 +1,122 @@
+"""TensorRT releases: what each one knows, and the names that people use for them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from functools import cache
+
+from ..errors import OnnxfixError
+from .limits import DATA, Limit, capability, entries, limits_of, read
+
+Version = tuple[int, ...]
+_RTX: Version = (999, 0)  # newer than every classic release, so that open ranges include it
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    name: str
+    version: Version  # of the release whose tables apply
+    opset: int  # the highest that it documents
+    basis: str
+    operators: frozenset[str]
+    plugins: frozenset[str]
+    note: str = ""
+
+    @property
+    def is_rtx(self) -> bool:
+        return self.version == _RTX
+
+    def has(self, name: str) -> bool:
+        """Whether the release has a capability of data/limits/."""
+        return within(self.version, capability(name))
+
+    def limits(self, op: str) -> list[Limit]:
+        return _limits(self.version, op)
+
+    def keeps_weights(self, op: str) -> dict[str, object] | None:
+        """The table entry, where the importer gives weights for weights (or `always`)."""
+        return _weight_keepers(self.version).get(op)
+
+    def __str__(self) -> str:
+        return "TensorRT-RTX" if self.is_rtx else f"TensorRT {self.name}"
+
+
+def _version(text: str) -> Version:
+    return _RTX if text == "rtx" else tuple(map(int, text.split(".")))
+
+
+@cache
+def within(version: Version, ranges: str) -> bool:
+    """Whether a version is in ranges such as "7.0-8.6", "-6.0", "10.1-" or "8.0, rtx"."""
+    for part in ranges.replace(" ", "").split(","):
+        low, high = part.split("-") if "-" in part else (part, part)
+        if (not low or _version(low) <= version) and (not high or version <= _version(high)):
+            return True
+    return False
+
+
+@cache
+def _limits(version: Version, op: str) -> list[Limit]:
+    return [limit for limit in limits_of(op) if within(version, limit.releases)]
+
+
+@cache
+def _weight_keepers(version: Version) -> dict[str, dict[str, object]]:
+    return {
+        op: entry for entry in entries("keeps_weights") if within(version, entry["releases"]) for op in entry["ops"]
+    }
+
+
+@cache
+def all_targets() -> tuple[Target, ...]:
+    """Every known release, oldest first, then TensorRT-RTX."""
+    targets = []
+    operators = plugins = frozenset[str]()
+    for name, entry in read(DATA / "releases.toml").items():
+        operators = operators.union(entry.get("adds", ())).difference(entry.get("drops", ()))
+        plugins = plugins.union(entry.get("adds_plugins", ())).difference(entry.get("drops_plugins", ()))
+        targets.append(Target(name, _version(name), entry["opset"], entry["basis"], operators, plugins))
+    return tuple(targets)
+
+
+def target(name: str) -> Target:
+    """The target for "7.1", "7.1.3.4" or "rtx"."""
+    *classic, rtx = all_targets()
+    text = str(name).strip().lower()
+    if text == "rtx":
+        return rtx
+    match = re.fullmatch(r"v?(\d+)\.(\d+)(\.\d+)*([-+.].+)?", text)
+    version = (int(match[1]), int(match[2])) if match else (0, 0)
+    older = [known for known in classic if known.version <= version]
+    if not older or version[0] > classic[-1].version[0]:
+        raise OnnxfixError(
+            f"unknown TensorRT release {name!r}: name one from {classic[0].name} to {classic[-1].version[0]}.x "
+            "with its minor number, or rtx (`onnxfix targets` lists them)"
+        )
+    if older[-1].version == version:
+        return older[-1]
+    asked = "{}.{}".format(*version)
+    note = f"TensorRT {asked} has no table of its own, so that of {older[-1].name} is used."
+    return replace(older[-1], name=asked, note=note)
+
+
+def with_note(known: Target, note: str) -> Target:
+    return replace(known, note=f"{note} {known.note}".strip())
+
+
+@cache
+def platforms() -> dict[str, dict[str, str]]:
+    """The release of each version of "jetpack" and "deepstream"."""
+    return read(DATA / "platforms.toml")
+
+
+def platform_target(platform: str, version: str) -> Target:
+    table, parts = platforms()[platform], str(version).strip().split(".")
+    for length in range(len(parts), 1, -1):
+        if release := table.get(".".join(parts[:length])):
+            return target(release)
+    title = {"jetpack": "JetPack", "deepstream": "DeepStream"}[platform]
+    raise OnnxfixError(
+        f"unknown {title} version {version!r}: known are {', '.join(table)}; or name the release with --trt"
+    )

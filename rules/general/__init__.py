@@ -1,0 +1,1 @@
+"""Rules about the model as a whole, and about any operator."""

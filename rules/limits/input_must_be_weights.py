@@ -1,0 +1,38 @@
+"""An input must be weights, and it is computed.
+
+To a parser, weights are an initializer or the output of a Constant. Anything computed from them is a tensor, even
+through Cast, Concat or Identity. TensorRT prints `Assertion failed: inputs.at(1).is_weights()`, or that the input
+`must be an initializer`.
+
+`repair` folds the input where it is constant, which includes sizes read from fixed dimensions. Where it follows from a
+dynamic dimension, export fixed sizes or pass `--shape`.
+"""
+
+from collections.abc import Iterator
+
+from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value
+
+from .table import inputs, limits, problem, role
+
+ID = "input-must-be-weights"
+COST = 15
+
+
+def _origin(value: Value) -> str:
+    if value.producer is None:
+        return "it is an input of the model"
+    source = "constants" if value.is_constant else "dynamic dimensions" if value.from_shape else "the model's inputs"
+    return f"{value.producer.op} computes it from {'fixed dimensions' if value.is_constant and value.from_shape else source}"
+
+
+def find(node: Node, ctx: Context) -> Iterator[Problem]:
+    for limit in limits(node, ctx, "weights"):
+        for index, value in inputs(node, limit):
+            if not ctx.is_weights(value):
+                message = f"{ctx.target} needs {role(node, index)} to be weights, but {_origin(value)}."
+                yield problem(limit, message, "Export it as a constant.")
+
+
+def fix(node: Node, b: Builder) -> Replacement:
+    computed = [pair for limit in limits(node, b.ctx, "weights") for pair in inputs(node, limit)]
+    return b.swap(node, {index: b.stored(value) for index, value in computed if not b.ctx.is_weights(value)})

@@ -1,0 +1,24 @@
+"""An operator gets a type that the release does not take there.
+
+Many layers take only floats, and arithmetic takes no BOOL. Depending on the layer, the parser or the builder refuses.
+`repair` computes in a type that the layer takes, where that gives the same values.
+"""
+
+from collections.abc import Iterator
+
+from onnxfix.engine import Context, Node, Problem
+from onnxfix.model.dtypes import type_name
+
+from .table import inputs, limits, problem, role
+
+ID = "input-type"
+
+
+def find(node: Node, ctx: Context) -> Iterator[Problem]:
+    for limit in limits(node, ctx, "types", "not_types"):
+        for index, value in inputs(node, limit):
+            name = type_name(value.dtype)
+            if value.dtype and (name in limit.not_types if limit.not_types else name not in (limit.types or ())):
+                message = f"{ctx.target} takes no {name} as {role(node, index)}."
+                yield problem(limit, message, "Compute this part of the model in float.")
+                break

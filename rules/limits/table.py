@@ -1,0 +1,37 @@
+"""What the rules in this folder share: which conditions apply to a node, and how a broken one is told."""
+
+from collections.abc import Iterator
+
+from onnxfix.engine import Context, Node, Problem, Value
+from onnxfix.targets import within
+from onnxfix.targets.limits import Limit
+
+
+def limits(node: Node, ctx: Context, *kinds: str) -> list[Limit]:
+    """The conditions of these kinds on the node."""
+    return [
+        limit
+        for limit in ctx.target.limits(node.op)
+        if limit.kind in kinds
+        and not node.body
+        and (not limit.opsets or within((node.opset,), limit.opsets))
+        and all(node.attr(name) in values for name, values in limit.when.items())
+    ]
+
+
+def inputs(node: Node, limit: Limit) -> Iterator[tuple[int, Value]]:
+    for index, value in enumerate(node.inputs):
+        if value is not None and (limit.inputs is None or index in limit.inputs):
+            yield index, value
+
+
+def role(node: Node, index: int) -> str:
+    """The input as ONNX's documentation names it, such as "Resize's input scales"."""
+    schema = node.schema
+    shifted = node.op == "Resize" and node.opset < 11 and index > 0
+    known = schema is not None and index - shifted < len(schema.inputs)
+    return f"{node.op}'s input {schema.input(index - shifted).name if schema and known else index}"
+
+
+def problem(limit: Limit, message: str, advice: str = "") -> Problem:
+    return Problem(f"{message} {limit.why}".strip(), limit.error, limit.advice or advice, limit.severity, limit.stage)
