@@ -51,7 +51,6 @@ class Extent:
     def attach(self, tensor: TensorProto) -> None:
         """Make the tensor point here."""
         tensor.ClearField("raw_data")
-        tensor.ClearField("float_data")
         set_external_data(
             tensor,
             location=quote(os.fsencode(self.path)),  # a file's name need not be UTF-8, but this string must

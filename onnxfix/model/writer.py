@@ -66,16 +66,20 @@ class Draft:
 
 
 @contextlib.contextmanager
-def staged(model: onnx.ModelProto, output: Path) -> Iterator[Draft]:
-    """Write a loaded model to a hidden folder beside `output`. What is not committed is removed."""
+def staged(model: onnx.ModelProto, output: Path, source: Source | None = None) -> Iterator[Draft]:
+    """Write a loaded model to a hidden folder beside `output`. What is not committed is removed.
+
+    The files that the model reads are kept from harm, and so are those of its `source`, which may be more.
+    """
     output = Path(output).absolute()
     with _folder_beside(output) as folder:
         path = folder / "draft"  # not .onnx, so that nothing takes what a kill left behind for a model
         with _writing(output):
             written = serialize(model, path, output.name)
-        if _real(output) in {extent.path for extent in written.sources if extent.home == "external"}:
+        data_files = {extent.path for extent in written.sources if extent.home == "external"} | _data_files(source)
+        if _real(output) in data_files:
             raise OnnxfixError(f"Cannot write {str(output)!r}: it holds the model's weights. Choose another output.")
-        yield Draft(path, output, written.data, frozenset(extent.path for extent in written.sources))
+        yield Draft(path, output, written.data, frozenset(data_files | {extent.path for extent in written.sources}))
 
 
 def check_writable(output: str | os.PathLike[str]) -> None:
@@ -99,6 +103,13 @@ def as_file(source: Source) -> Iterator[Path]:
             serialize(model, path, path.name)
         del model
         yield path
+
+
+def _data_files(source: Source | None) -> set[Path]:
+    if source is None or isinstance(source, onnx.ModelProto):
+        return set()
+    path = Path(source)
+    return {_real(folder / name) for name in data_locations(path) for folder in (path.parent, _real(path).parent)}
 
 
 def _opens_anywhere(path: Path) -> bool:

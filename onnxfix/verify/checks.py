@@ -52,8 +52,8 @@ def compare_with_framework(model: Source, inputs: Any, expected: Any) -> Verific
     if not baseline.runs:
         return Verification("not verified", f"onnxruntime cannot run the model: {baseline.trouble}")
     run = baseline.runs[0]
-    half = any(port.dtype == "float16" for port in ports)
     actual = {name: run.outputs[name] for name in wanted}
+    half = any(getattr(value, "dtype", None) == "float16" for value in (*wanted.values(), *actual.values()))
     result = compare_outputs(wanted, actual, share=HALF_SHARE if half else FRAMEWORK_SHARE, shape_only=baseline.random)
     return _conclude(baseline, [result], list(wanted))
 

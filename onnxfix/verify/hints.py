@@ -85,7 +85,7 @@ class Hints:
         pending = [name for node in nodes if self._draws(node) for name in node.output]
         if not pending:
             return set()
-        followers = defaultdict(list)
+        followers: dict[str, list[str]] = defaultdict(list)
         for node in nodes:
             if node.op_type not in ("Shape", "Size"):
                 for name in {name for inner in _with_bodies(node) for name in inner.input}:

@@ -117,6 +117,15 @@ def test_the_inputs_data_file_is_refused_as_output(tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_the_inputs_data_is_kept_though_the_repair_has_no_use_for_it(tmp_path):
+    output = write(load(save_external(weighty(), tmp_path / "m.onnx")), tmp_path / "out.onnx")
+    copy = tmp_path / "copy.onnx"
+    copy.write_bytes(output.read_bytes())
+    with staged(weighty(1), output, copy) as draft:
+        draft.commit()
+    assert values(copy) == values(tmp_path / "m.onnx")
+
+
 def write_with_little_room(source):
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
