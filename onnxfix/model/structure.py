@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import onnx
 
-from .limits import MAX_NESTING, MAX_NODES, TOO_DEEP, TOO_MANY_NODES, Unusable
+from .limits import MAX_NODES, MAX_SUBGRAPH_DEPTH, TOO_DEEP, TOO_MANY_NODES, Unusable
 from .weights import read_array
 
 Key = TypeVar("Key")
@@ -40,7 +40,7 @@ class _Walk:
 
     def graph(self, graph: onnx.GraphProto, depth: int) -> dict[str, str]:
         """Check a graph. Return the tensors that it takes from outer scopes, each with who reads it."""
-        if depth > MAX_NESTING:
+        if depth > MAX_SUBGRAPH_DEPTH:
             raise Unusable(TOO_DEEP)
         infos = [*graph.input, *graph.output, *graph.value_info]
         inputs = [info.name for info in graph.input]

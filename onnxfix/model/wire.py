@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import IO, NamedTuple
 
-from .limits import MAX_NESTING, MAX_NODES, TOO_DEEP, TOO_MANY_NODES, Unusable
+from .limits import MAX_NODES, MAX_SUBGRAPH_DEPTH, TOO_DEEP, TOO_MANY_NODES, Unusable
 from .weights import Extent
 
 Piece = bytes | Extent
@@ -90,7 +90,7 @@ def replace_tensors(
     def walk(kind: str, start: int, end: int, depth: int) -> list[Piece]:
         if kind == "tensor":
             return replace(start, end)
-        if depth > MAX_NESTING:
+        if depth > MAX_SUBGRAPH_DEPTH:
             raise Unusable(TOO_DEEP)
         if kind in _SINGULAR:
             numbers = [field.number for field in fields(file, start, end) if field.number in _SINGULAR[kind]]

@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 
 from onnxfix.errors import OnnxfixError
 from onnxfix.model import reader, structure
-from onnxfix.model.limits import MAX_NESTING
+from onnxfix.model.limits import MAX_SUBGRAPH_DEPTH
 from onnxfix.model.reader import load
 from onnxfix.model.weights import MARKER
 
@@ -110,7 +110,7 @@ GRAPHS = {
     "'x' is defined twice": model_of([node("Neg", "x", "x")], outputs=["x"]),
     "with different values": model_of([], weights=[numpy_helper.from_array(np.array(n), "y") for n in (1, 2)]),
     "'F' calls itself": calls_itself(),
-    f"more than {MAX_NESTING} deep": nested(MAX_NESTING + 1),
+    f"more than {MAX_SUBGRAPH_DEPTH} deep": nested(MAX_SUBGRAPH_DEPTH + 1),
 }
 
 
@@ -128,7 +128,7 @@ def test_nesting_past_protobufs_own_limit(tmp_path):
     for _ in range(500):
         graph = wrap(1, wrap(5, wrap(6, graph)))
     (tmp_path / "m.onnx").write_bytes(b"\x08\x08" + wrap(7, graph) + wrap(8, b"\x10\x0d"))
-    assert f"more than {MAX_NESTING} deep" in refusal(tmp_path / "m.onnx")
+    assert f"more than {MAX_SUBGRAPH_DEPTH} deep" in refusal(tmp_path / "m.onnx")
 
 
 def test_nodes_are_counted_across_subgraphs(monkeypatch):

@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from onnxfix.errors import OnnxfixError
 from onnxfix.model.external import stored_tensors
-from onnxfix.model.limits import MAX_NESTING
+from onnxfix.model.limits import MAX_SUBGRAPH_DEPTH
 from onnxfix.model.reader import data_locations, load
 from onnxfix.model.weights import Spill, byte_size, extent_of, read_array, read_chunks
 
@@ -110,7 +110,7 @@ ORDINARY = {
         ]
     ),
     "a branch returns an outer tensor": model_of([node("If", "x", "y", then_branch=branch([], "x"))]),
-    "deepest nesting": nested(MAX_NESTING),
+    "deepest nesting": nested(MAX_SUBGRAPH_DEPTH),
 }
 
 
