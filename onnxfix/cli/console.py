@@ -1,0 +1,90 @@
+"""Standard output, standard error, and the spinner."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from ..errors import OnnxfixError
+
+progress = logging.getLogger("onnxfix.progress")
+_WIDEST = 120
+
+
+class ClosedPipe(Exception):
+    """Nobody reads the output any more, as after `| head`."""
+
+
+def show(lines: Iterable[str]) -> None:
+    text = "\n".join(lines)
+    try:
+        click.echo(text, nl=bool(text), color=_colour())
+    except BrokenPipeError:
+        raise ClosedPipe from None
+    except OSError as error:
+        raise OnnxfixError(f"can't write to standard output: {error.strerror}") from None
+
+
+def complain(message: str) -> None:
+    from ..report.wording import printable
+
+    click.echo(f"{click.style('onnxfix:', fg='red', bold=True)} {printable(message)}", err=True, color=_colour())
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OnnxfixError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    place = "".join(f" at {Path(f.filename).name}:{f.lineno}" for f in traceback.extract_tb(error.__traceback__)[-1:])
+    return f"a bug in onnxfix, please report it: {type(error).__name__}{place}: {' '.join(str(error).split())}"
+
+
+def width() -> int | None:
+    return min(shutil.get_terminal_size().columns, _WIDEST) if sys.stdout and sys.stdout.isatty() else None
+
+
+def _colour() -> bool | None:
+    return False if os.environ.get("NO_COLOR") else None
+
+
+@contextmanager
+def spinner() -> Iterator[None]:
+    """On a terminal, show each logged step and how long it has taken."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    display = Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
+    )
+    task = display.add_task("")
+
+    class Steps(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            display.update(task, description=record.getMessage())
+            display.start()  # not sooner: ssh may ask for a password before the first step
+
+    handler, level = Steps(), progress.level
+    progress.addHandler(handler)
+    progress.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        progress.removeHandler(handler)
+        progress.setLevel(level)
+        if display.live.is_started:
+            display.stop()

@@ -1,0 +1,109 @@
+"""Run `check` or `repair` on many models, side by side. One model's failure is that model's result."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from .. import api, builders
+from ..config import TARGET_KEYS, Settings
+from ..engine.rule import all_rules
+from ..report.outcome import Outcome
+from .console import describe, progress
+
+_MOST_WORKERS = 8  # each holds a model in onnxruntime
+
+
+@dataclass(frozen=True)
+class Job:
+    command: str
+    model: str
+    settings: Settings
+    sketch: bool = False
+
+
+def run_all(jobs: Sequence[Job], workers: int | None) -> list[Outcome]:
+    if workers is None:
+        shares_a_gpu = any(job.command == "repair" and job.settings.keys() & {"build_on", "trtexec"} for job in jobs)
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        workers = 1 if shares_a_gpu else min(cores, _MOST_WORKERS)
+    if min(workers, len(jobs)) <= 1:
+        return [_run(job) for job in jobs]
+    return _in_parallel(jobs, min(workers, len(jobs)))
+
+
+def _run(job: Job) -> Outcome:
+    try:
+        if job.command == "repair":
+            result = api.repair(job.model, **job.settings)
+            report = result.report
+        else:
+            result, report = None, api.check(job.model, **_check_keywords(job.settings))
+        sketch = report._sketch() if job.sketch and report._sketch else None
+    except Exception as error:
+        return Outcome(job.model, error=describe(error))
+    report = replace(report, _sketch=None)  # it holds the whole graph, and does not pickle
+    return Outcome(job.model, report, result and replace(result, report=report), sketch=sketch)
+
+
+def _check_keywords(settings: Settings) -> Settings:
+    keywords = {key: settings[key] for key in inspect.signature(api.check).parameters if key in settings}
+    if not settings.keys() & set(TARGET_KEYS) and settings.keys() & {"build_on", "trtexec"}:
+        named = builders.BuildOptions(settings.get("trtexec"), settings.get("build_on"))
+        keywords["trt"] = builders.installed_release(named)
+    return keywords
+
+
+def _in_parallel(jobs: Sequence[Job], workers: int) -> list[Outcome]:
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor, as_completed
+
+    all_rules()  # once here, not in each forked worker
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    others = set(multiprocessing.active_children())
+    with ProcessPoolExecutor(workers, context, _idle) as pool:
+        try:
+            futures = [pool.submit(_work, job) for job in jobs]
+            progress.debug("0 of %d done", len(jobs))
+            for done, _ in enumerate(as_completed(futures), 1):
+                progress.debug("%d of %d done", done, len(jobs))
+        except KeyboardInterrupt:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.terminate()
+            raise
+    # A worker that is killed, as for lack of memory, takes the pool down and does not say whose fault it was.
+    return [_alone(job) if future.exception() else future.result() for job, future in zip(jobs, futures, strict=True)]
+
+
+def _alone(job: Job) -> Outcome:
+    from ..child import ChildFailed, run_in_child
+
+    try:
+        return run_in_child(_run, job, timeout=24 * 3600)
+    except ChildFailed as failure:
+        return Outcome(job.model, error=f"{job.model}: the process that worked on it {failure}")
+
+
+def _idle() -> None:
+    """A worker leaves Ctrl-C to its parent, which then terminates it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    progress.handlers.clear()
+
+
+def _work(job: Job) -> Outcome:
+    def unwind(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    try:
+        signal.signal(signal.SIGTERM, unwind)
+        outcome = _run(job)
+        _idle()
+    except KeyboardInterrupt:
+        os._exit(1)  # its drafts are removed by now, and the pool would hand it the next job
+    return outcome

@@ -1,0 +1,55 @@
+"""The commands that only tell: explain, rules and targets."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from ..errors import OnnxfixError
+from . import console, options
+
+
+@click.command(short_help="Say what a TensorRT log means.")
+@click.argument("log", type=click.File("rb"), required=False)
+@click.option("--model", type=options.FILE, metavar="MODEL", help="The model that the log is about.")
+@click.option("--trt", metavar="RELEASE", help="The release, where the log does not say.")
+@options.formats("text", "json")
+def explain(log: click.utils.LazyFile | None, model: Path | None, trt: str | None, form: str | None) -> None:
+    """Name the real cause in a log of trtexec, Python, DeepStream or jetson-inference, and the command that fixes it.
+
+    LOG is a file. With none, or with -, standard input is read.
+    """
+    from .. import explain as logs
+    from ..report import as_json
+
+    if log is None and sys.stdin.isatty():
+        click.echo("Paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter).", err=True)
+    text = (log or sys.stdin.buffer).read().decode("utf-8-sig", errors="replace")
+    if not text.strip():
+        raise OnnxfixError("the log is empty: TensorRT writes its errors to standard error, so add 2>&1")
+    explanation = logs.explain(text, model, trt)
+    console.show([as_json.document(explanation) if form == "json" else logs.render(explanation).rstrip("\n")])
+
+
+@click.command(short_help="List the rules, or describe one.")
+@click.argument("rule", metavar="[ID]", required=False)
+def rules(rule: str | None) -> None:
+    """List the rules, or say what one finds, on which releases, and what its fix does."""
+    from ..engine.rule import all_rules, find_rule
+    from ..report.terminal import styled, table
+
+    if rule is None:
+        console.show(table([("Rule", "Summary"), *sorted((each.id, each.summary) for each in all_rules().values())]))
+    else:
+        console.show([styled(rule, bold=True), "", find_rule(rule).doc])
+
+
+@click.command(short_help="List the TensorRT releases and their platforms.")
+def targets() -> None:
+    """List the releases, the platforms that ship them, and what onnxfix knows each one from."""
+    from ..report.reference import BASES, target_rows
+    from ..report.terminal import table
+
+    console.show([*table(target_rows()), "", *table([("Basis", "Meaning"), *BASES.items()])])

@@ -1,0 +1,96 @@
+"""The commands that work on models: check, repair and build."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..errors import OnnxfixError
+from . import console, options
+
+_ABOUT_THE_CALL = ("form", "report", "fail_on", "jobs", "verbose", "config")
+
+
+@click.command(short_help="Say what a release will refuse or get wrong.")
+@click.argument("models", nargs=-1)
+@options.target
+@options.rewriting
+@options.reporting
+def check(models: tuple[str, ...], **values: Any) -> int:
+    """Say what a TensorRT release will refuse or get wrong, and whether `repair` fixes it.
+
+    MODELS are files, folders or globs; with none, those of the config file. `--trt all` gives a table of every release.
+    """
+    return _run("check", models, values)
+
+
+@click.command(short_help="Rewrite a model for a release, verify it and build it.")
+@click.argument("models", nargs=-1)
+@click.option("-o", "--output", type=options.FILE, metavar="FILE", help="Default: MODEL.trtRELEASE.onnx, beside it.")
+@options.target
+@options.rewriting
+@options.names("--select", "select", "RULE", "Apply only these fixes.")
+@click.option("--cut", multiple=True, metavar="TENSOR", help="End the model here, and write the rest as a second one.")
+@click.option("--dry-run", is_flag=True, help="List the fixes, and write no model.")
+@click.option("--verify/--no-verify", help="Compare with the original in onnxruntime. Default: yes.")
+@click.option("--build/--no-build", help="Insist on an engine, or skip it. Default: where a builder is found.")
+@options.building
+@options.reporting
+def repair(models: tuple[str, ...], **values: Any) -> int:
+    """Rewrite models for a TensorRT release, prove that they compute the same, and build their engines.
+
+    MODELS are files, folders or globs; with none, those of the config file.
+    """
+    return _run("repair", models, values)
+
+
+def _run(command: str, models: tuple[str, ...], values: dict[str, Any]) -> int:
+    from .batch import Batch
+
+    call = {name: values.pop(name) for name in _ABOUT_THE_CALL}
+    return Batch(command, models, options.given(values), **call).run(repair)
+
+
+@click.command(short_help="Build an engine from a model as it is.")
+@click.argument("model", type=options.FILE)
+@options.target
+@options.building
+@options.formats("text", "json")
+@click.option("-v", "--verbose", is_flag=True, help="Show the builder's command and log.")
+@options.config
+def build(model: Path, form: str | None, verbose: bool, config: Path | None, **values: Any) -> int:
+    """Build an engine with trtexec (here or on a device), the tensorrt module or TensorRT-RTX."""
+    from dataclasses import fields
+
+    from .. import builders, request
+    from .. import config as configuration
+    from ..report import as_json
+    from ..report.terminal import Terminal
+
+    flags = options.given(values)
+    settings = configuration.load(config).settings(model, flags)
+    settings |= {key: request.read_shapes(value) for key, value in settings.items() if key.endswith("_shapes")}
+    how = builders.BuildOptions(
+        **{f.name: settings[f.name] for f in fields(builders.BuildOptions) if f.name in settings}
+    )
+    trt, jetpack, deepstream = map(settings.get, configuration.TARGET_KEYS)
+    target = None if trt is jetpack is deepstream is None else request.choose_target(trt, jetpack, deepstream, how)
+    builder = builders.find_builder(target, how)
+    if builder is None:
+        step = f"or run {builders.trtexec_line(model, target, how)}" if target else "or add --trt for the trtexec line"
+        raise OnnxfixError(f"no builder was found: name one with --trtexec or --build-on, install onnxfix[rtx], {step}")
+    with console.spinner():
+        console.progress.debug("Building the engine")
+        result = builders.build(model, builder, target, how)
+    notes = []
+    if target and not result.by_target:
+        notes.append(f"This builder is another release, so it says nothing certain about {target}.")
+        notes.append(f"To build with {target}: {builders.trtexec_line(model, target, how)}")
+    elif result.status in ("parse failed", "build failed") and (target or result.release):
+        release = {"trt": target.name if target else result.release}
+        notes.append(f"To see every error: {options.retyped(check, str(model), release)}")
+    terminal = Terminal(console.width(), verbose)
+    console.show([as_json.document(result)] if form == "json" else [*terminal.build(result), *terminal.notes(notes)])
+    return int(not result.ok)

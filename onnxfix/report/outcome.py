@@ -1,0 +1,59 @@
+"""What every format is made from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..results import Finding, RepairResult, Report, Sketch
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one model. With `--trt all` it has only `releases`; where it could not be read, only `error`."""
+
+    model: str
+    report: Report | None = None
+    repair: RepairResult | None = None
+    releases: list[Report] = field(default_factory=list)
+    sketch: Sketch | None = None
+    error: str = ""
+    repair_command: str = ""  # with the flags of this call
+    fail_on: str = "error"
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What is wrong now: after a repair, what it left."""
+        if self.repair:
+            return self.repair.remaining
+        return self.report.findings if self.report else []
+
+    @property
+    def repository_path(self) -> str:
+        """The model as code hosts name it: from the root of its Git repository, else as it was given."""
+        path = Path(self.model).parent.resolve() / Path(self.model).name
+        root = next((folder for folder in path.parents if (folder / ".git").exists()), None)
+        return (path.relative_to(root) if root else Path(self.model)).as_posix()
+
+    @property
+    def ok(self) -> bool:
+        verdict = self.repair or self.report
+        return verdict.ok if verdict else any(report.ok for report in self.releases)
+
+    @property
+    def exit_status(self) -> int:
+        if self.error:
+            return 2
+        warned = self.fail_on == "warning" and any(finding.severity == "warning" for finding in self.findings)
+        return int(warned or not self.ok)
+
+    @property
+    def failures(self) -> list[str]:
+        """Why it failed, where no finding says so."""
+        failures = [self.error] if self.error else []
+        if self.repair and self.repair.verification.status == "failed":
+            failures.append(f"Verification failed. {self.repair.verification.message}")
+        if self.repair and (build := self.repair.build) and build.by_target and not build.ok:
+            why = build.comparison.message if build.comparison else f"{build.status}: {build.message}"
+            failures.append(f"{build.builder}: {why}")
+        return failures

@@ -1,0 +1,154 @@
+"""The phrases that every format shares."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import groupby
+from typing import TypeVar
+
+from ..results import Build, Finding, Fix, RepairResult, Report
+
+Item = TypeVar("Item")
+_PARTICULARS = re.compile(r"(?<!\w)'[^']*'|\[[^\]]*\]|\bnode \S+|(?<![A-Za-z\d])\d+")
+_PLACES_LISTED = 8
+STAGES = {
+    "parse": "the parser refuses it",
+    "build": "the builder refuses it",
+    "result": "it builds, with wrong results",
+}
+
+
+def printable(text: str) -> str:
+    """Names from a model must not steer a terminal, start a line, or turn the text around."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('x') else 's'}"
+
+
+def size(number: int) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if abs(number) >= scale:
+            return f"{number / scale:.1f} {unit}"
+    return f"{number} B"
+
+
+def release_name(release: str) -> str:
+    return "TensorRT-RTX" if release == "rtx" else f"TensorRT {release}"
+
+
+def place(item: Finding | Fix) -> str:
+    """Such as "node 2 (Gather_2)", or "node 2 (output 191)" where the node has no name."""
+    if unnamed := re.fullmatch(rf"#{item.index} \((.*)\)", item.node):
+        return f"node {item.index} (output {unnamed[1]})"
+    if item.index is None:
+        return item.node and f"node {item.node}"
+    return f"node {item.index} ({item.node})"
+
+
+def where(item: Finding | Fix) -> str:
+    return " at ".join(filter(None, (item.op, place(item)))) or getattr(item, "tensor", "") or "the whole model"
+
+
+def elsewhere(group: Sequence[Finding]) -> str:
+    """Where the repeats of a group's first finding are."""
+    others = list(dict.fromkeys(f.tensor if f.index is None else str(f.index) for f in group[1:]))
+    if not any(others):
+        return ""
+    more = f" and {len(others) - _PLACES_LISTED:,} more" if len(others) > _PLACES_LISTED else ""
+    noun = "" if group[-1].index is None else "node " if len(others) == 1 else "nodes "
+    return f"Likewise at {noun}{', '.join(others[:_PLACES_LISTED])}{more}."
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def repeats(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Findings that say the same but for names and numbers, worst first, and of those the unfixable ones."""
+    groups = grouped(
+        findings, lambda f: (f.rule, f.severity, f.stage, f.op, f.fixable, _PARTICULARS.sub("", f.message + f.advice))
+    )
+    return sorted(groups, key=lambda group: (("error", "warning", "info").index(group[0].severity), group[0].fixable))
+
+
+def next_step(finding: Finding) -> str:
+    if finding.fixable:
+        return "Repair fixes this."
+    return finding.advice or ("Repair does not fix this." if finding.severity == "error" else "")
+
+
+def tally(findings: Iterable[Finding]) -> str:
+    counts = Counter(finding.severity for finding in findings)
+    errors = count(counts["error"], "error") if counts["error"] else "no errors"
+    return f"{errors}, {count(counts['warning'], 'warning')}" if counts["warning"] else errors
+
+
+def cost(fixes: Sequence[Fix]) -> str:
+    nodes, added = sum(fix.added_nodes for fix in fixes), sum(fix.added_bytes for fix in fixes)
+    parts = [
+        f"{nodes:+,} node{'s' * (abs(nodes) != 1)}" if nodes else "",
+        added and f"{'+' * (added > 0)}{size(added)}",
+    ]
+    return ", ".join(part for part in parts if part) or "same size"
+
+
+def check_verdict(report: Report) -> str:
+    release, errors = release_name(report.trt), [f for f in report.findings if f.severity == "error"]
+    if not errors:
+        return f"OK: {tally(report.findings)}. The rules predict that {release} takes this model."
+    if any(f.rule == "internal-error" for f in errors):
+        return f"Not checked in full: {tally(report.findings)}. onnxfix itself failed on this model."
+    fate = "computes something else for" if all(f.stage == "result" for f in errors) else "refuses"
+    fixable = sum(f.fixable for f in errors)
+    share = "none" if not fixable else f"{fixable:,} of the errors" if fixable < len(errors) else "every error"
+    return f"{tally(report.findings)}: {release} {fate} this model. Repair fixes {share}."
+
+
+def repair_verdict(result: RepairResult) -> str:
+    release, build = release_name(result.report.trt), result.build
+    if result.verification.status == "failed":
+        return "Failed: the repaired model does not compute the same, so nothing was written."
+    if result.framework and result.framework.status == "failed":
+        return "Not deployable: the export does not compute what the framework does."
+    if any(finding.severity == "error" for finding in result.remaining):
+        return f"Not deployable on {release}: {tally(result.remaining)} left."
+    if build and not result.ok:
+        if build.status == "built":
+            return f"Not deployable on {release}: the engine's outputs differ from the model's."
+        if build.status in ("unreachable", "timeout"):
+            return f"Not confirmed: the rules predict that {release} takes the model, but the build did not finish."
+        return f"Not deployable on {release}: the rules see no error, but the build failed."
+    if result.confirmed == "built":
+        return f"OK, built: {release} built an engine from it."
+    if build and result.confirmed == "built by another release":
+        return f"OK, built by another release: for {release} itself, this is the rules' prediction."
+    return f"OK, predicted: the rules see no error left for {release}. No engine confirms it."
+
+
+def builder_name(build: Build) -> str:
+    return f"{build.builder} ({release_name(build.release)})" if build.release not in ("", "rtx") else build.builder
+
+
+def release_rows(reports: Sequence[Report]) -> list[tuple[str, str, str]]:
+    """Releases, "works", "after repair" or "blocked", and why. Neighbours with the same answer share a row."""
+    rows = []
+    for (state, why, _), run in groupby(reports, lambda report: (*_standing(report), report.trt == "rtx")):
+        first, *rest = (report.trt for report in run)
+        rows.append((f"{first} to {rest[-1]}" if rest else first, state, why))
+    return rows
+
+
+def _standing(report: Report) -> tuple[str, str]:
+    if report.ok:
+        return "works", ""
+    errors = [f for f in report.findings if f.severity == "error" and (report.repairable or not f.fixable)]
+    causes = list(dict.fromkeys(f.op or f.rule for f in errors))
+    more = f" and {len(causes) - _PLACES_LISTED} more" if len(causes) > _PLACES_LISTED else ""
+    return "after repair" if report.repairable else "blocked", ", ".join(causes[:_PLACES_LISTED]) + more
