@@ -32,12 +32,22 @@ def _scaled(dim: Dim, scale: object) -> Dim | None:
     return dim * ratio.numerator // ratio.denominator if ratio.denominator <= _EXACT_DENOMINATOR else None
 
 
-def _keeping_aspect(old: list[Dim], sizes: list[Dim | None], policy: str) -> list[Dim | None]:
-    pairs = [(a, b) for a, b in zip(old, sizes, strict=True) if isinstance(a, int) and isinstance(b, int)]
-    if len(pairs) < len(old):
+def aspect_scale(node: Node) -> float | None:
+    """The one scale of all its axes, where a Resize keeps the aspect ratio."""
+    policy, sizes = node.attr("keep_aspect_ratio_policy", "stretch"), node.optional(3)
+    if policy == "stretch" or sizes is None:
+        return None
+    old = [node.input(0).static(axis) for axis in resized_axes(node)]
+    ratios = np.array(sizes.ints(), np.float32) / np.array(old, np.float32)
+    return float(ratios.min() if policy == "not_larger" else ratios.max())
+
+
+def _keeping_aspect(node: Node, old: list[Dim]) -> list[Dim | None]:
+    try:
+        scale = aspect_scale(node)
+    except Unknown:
         return [None] * len(old)
-    scale = (min if policy == "not_larger" else max)(np.float32(b) / np.float32(a) for a, b in pairs)
-    return [int(np.floor(scale * np.float32(a) + np.float32(0.5))) for a, _ in pairs]
+    return [int(size + 0.5) for size in (np.float32(scale) * np.array(old, np.float32)).tolist()]
 
 
 @shape_of("Resize", "Upsample")
@@ -53,8 +63,8 @@ def _resize(node: Node) -> Shape:
         raise Contradiction(f"it has {given.size} scales or sizes for {len(old)} axes")
     elif sizes is None:
         new = list(map(_scaled, old, given.entries()))
-    elif (policy := node.attr("keep_aspect_ratio_policy", "stretch")) != "stretch":
-        new = _keeping_aspect(old, sizes_in(sizes), policy)
+    elif node.attr("keep_aspect_ratio_policy", "stretch") != "stretch":
+        new = _keeping_aspect(node, old)
     else:
         new = sizes_in(sizes)
     resized = dict(zip(axes, new, strict=True))

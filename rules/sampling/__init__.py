@@ -1,0 +1,1 @@
+"""Resizing, padding and sampling, and the signal operators."""
