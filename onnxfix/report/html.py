@@ -1,11 +1,155 @@
-"""The report as one offline page."""
+"""The report as one offline page, with no script."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element, tostring
 
+from ..results import Build, Finding, Fix, RepairResult, Verification
+from . import svg, wording
+from .markup import Content, paragraph, table, tag
+from .neighbourhood import Neighbourhoods
 from .outcome import Outcome
+
+Parts = Iterator[Content]
+_MOST_PICTURES = 20  # of one repeated finding
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_LEGEND = {"fault": "the finding", "gone": "removed", "new": "new or changed", "kept": "unchanged"}
 
 
 def render(outcomes: Sequence[Outcome]) -> str:
-    raise NotImplementedError
+    style = Element("style")
+    style.text = Path(__file__).with_name("report.css").read_text(encoding="utf-8")
+    name = Path(outcomes[0].model).name if len(outcomes) == 1 else wording.count(len(outcomes), "model")
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"onnxfix: {name}"),
+        style,
+    )
+    articles = (tag("article", *_model(outcome), id=f"model-{number}") for number, outcome in enumerate(outcomes))
+    body = tag("body", _contents(outcomes) if len(outcomes) > 1 else None, *articles)
+    return "<!DOCTYPE html>\n" + tostring(tag("html", head, body, lang="en"), "us-ascii", "html").decode()
+
+
+def _badge(state: str) -> Element:
+    return tag("span", state, class_=f"badge {state.replace(' ', '-')}")
+
+
+def _contents(outcomes: Sequence[Outcome]) -> Element:
+    standings = [(each.model, *wording.standing(each)) for each in outcomes]
+    rows = [
+        (tag("a", model, href=f"#model-{n}"), _badge(state), why) for n, (model, state, why) in enumerate(standings)
+    ]
+    return tag("nav", tag("h1", wording.count(len(outcomes), "model")), table(("Model", "Verdict", ""), rows))
+
+
+def _model(outcome: Outcome) -> Parts:
+    report, repair = outcome.report, outcome.repair
+    yield tag("h1", outcome.model, report and tag("small", f" for {wording.release_name(report.trt)}"))
+    if outcome.error:
+        yield tag("div", paragraph(outcome.error), class_="verdict bad")
+        return
+    if report is None:
+        yield _releases(outcome)
+        return
+    verdict = wording.repair_verdict(repair) if repair else wording.check_verdict(report)
+    command = tag("pre", outcome.next_command) if outcome.next_command else None
+    yield tag("div", paragraph(verdict), command, class_="verdict good" if outcome.ok else "verdict bad")
+    for note in (repair or report).notes:
+        text, line = wording.split_command(note)
+        yield from (paragraph(text), tag("pre", line) if line else None)
+    evidence = (
+        _evidence(repair) if repair else [tag("h2", "Verification"), paragraph("`onnxfix repair` verifies.", "dim")]
+    )
+    main = tag("main", *_findings(outcome), *(_fixes(repair.fixes) if repair and repair.fixes else ()))
+    yield tag("div", main, tag("aside", _releases(outcome), *evidence), class_="columns")
+
+
+def _releases(outcome: Outcome) -> Element | None:
+    rows = [(names, _badge(state), why) for names, state, why in wording.release_rows(outcome.releases)]
+    return tag("div", tag("h2", "Releases"), table(("TensorRT", "Verdict", "Because of"), rows)) if rows else None
+
+
+def _findings(outcome: Outcome) -> Parts:
+    assert outcome.report is not None
+    pictures = Neighbourhoods(outcome.sketch) if outcome.sketch else None
+    known = {(f.rule, f.node, f.tensor) for f in outcome.report.findings}
+    late = [f for f in outcome.findings if (f.rule, f.node, f.tensor) not in known]
+    groups = wording.repeats([*outcome.report.findings, *late])
+    yield tag("h2", "Findings")
+    legend = tag("p", *(tag("span", text, class_=kind) for kind, text in _LEGEND.items()), class_="legend")
+    yield legend if groups else paragraph("None.", "dim")
+    for group in groups:
+        first = group[0]
+        repeats = f" and {len(group) - 1:,} more" if len(group) > 1 else ""
+        summary = tag(
+            "summary", _badge(first.severity), tag("b", wording.where(first)), repeats, tag("code", first.rule)
+        )
+        others = (
+            tag(
+                "details",
+                tag("summary", wording.where(each)),
+                *_finding(each, pictures if n < _MOST_PICTURES else None),
+            )
+            for n, each in enumerate(group[1:], 1)
+        )
+        more = tag("details", tag("summary", wording.elsewhere(group) or "The others"), *others) if repeats else None
+        card = tag("details", summary, *_finding(first, pictures), more, class_="finding")
+        if first.severity != "info":
+            card.set("open", "")
+        yield card
+
+
+def _finding(finding: Finding, pictures: Neighbourhoods | None) -> Parts:
+    yield paragraph(finding.message)
+    if finding.severity == "error":
+        yield paragraph(f"{wording.STAGES[finding.stage].capitalize()}{':' if finding.trt_error else '.'}", "dim")
+    yield tag("pre", finding.trt_error) if finding.trt_error else None
+    yield paragraph(wording.next_step(finding), "fixable" if finding.fixable else "advice")
+    before, after = pictures.around(finding) if pictures else ([], [])
+    if before:
+        figures = [("Before", svg.draw(before, f"{wording.where(finding)}, before repair"))]
+        if finding.fixable:
+            gone = tag("p", "All of these nodes are gone.", class_="dim")
+            figures.append(("After", svg.draw(after, "The same place after repair") if after else gone))
+        drawn = (
+            tag("figure", tag("figcaption", caption if finding.fixable else ""), body) for caption, body in figures
+        )
+        yield tag("div", *drawn, class_="pictures")
+
+
+def _fixes(fixes: Sequence[Fix]) -> Parts:
+    rows = []
+    for group in wording.like_fixes(fixes):
+        notes = (paragraph(note, "advice") for note in wording.notes_of(group))
+        place = wording.where(group[0]) + (f" and {len(group) - 1:,} more" if len(group) > 1 else "")
+        what = tag("div", tag("b", place), paragraph(group[0].message), *notes)
+        rows.append((tag("code", group[0].rule), what, wording.cost(group)))
+    yield from (tag("h2", "Rewrites"), table(("Rule", "What", "Added"), rows))
+
+
+def _evidence(repair: RepairResult) -> Parts:
+    yield from (tag("h2", "Verification"), *_verification(repair.verification))
+    for path in filter(None, (repair.output, repair.rest)):
+        yield tag("p", "Wrote ", tag("code", str(path)))
+    if repair.build:
+        yield from (tag("h2", "Engine"), *_build(repair.build))
+
+
+def _verification(verification: Verification) -> Parts:
+    yield tag("p", _badge(verification.status), verification.message)
+    if verification.differences:
+        rows = [(each.output, f"{each.error:.2g}", f"{each.tolerance:.2g}") for each in verification.differences]
+        yield table(("Output", "Largest difference", "Allowed"), rows)
+    for shapes in verification.runs:
+        yield tag("p", "Run on ", tag("code", wording.sizes(shapes)), class_="dim")
+
+
+def _build(build: Build) -> Parts:
+    yield tag("p", _badge(build.status), wording.build_detail(build))
+    if build.comparison:
+        yield from (tag("h2", "The engine's outputs"), *_verification(build.comparison))

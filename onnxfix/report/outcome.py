@@ -36,6 +36,11 @@ class Outcome:
         return (path.relative_to(root) if root else Path(self.model)).as_posix()
 
     @property
+    def next_command(self) -> str:
+        """The repair to run, where one would help."""
+        return self.repair_command if any(f.fixable and f.severity != "info" for f in self.findings) else ""
+
+    @property
     def ok(self) -> bool:
         verdict = self.repair or self.report
         return verdict.ok if verdict else any(report.ok for report in self.releases)

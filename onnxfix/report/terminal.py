@@ -51,7 +51,7 @@ class Terminal:
         if outcome.repair:
             yield from self._repair(outcome.repair)
         elif outcome.report:
-            yield from self._check(outcome.report, outcome.repair_command)
+            yield from self._check(outcome.report, outcome.next_command)
         else:
             yield from (styled(outcome.model, bold=True), "")
             yield from table([("TensorRT", "Verdict", "Because of"), *wording.release_rows(outcome.releases)])
@@ -60,10 +60,21 @@ class Terminal:
 
     def summary(self, outcomes: Sequence[Outcome]) -> Lines:
         failed = sum(bool(outcome.exit_status) for outcome in outcomes)
-        yield from table([("Model", "Verdict", ""), *((each.model, *_standing(each)) for each in outcomes)])
+        yield from table([("Model", "Verdict", ""), *((each.model, *wording.standing(each)) for each in outcomes)])
         yield _verdict(
             f"{count(len(outcomes), 'model')}: {len(outcomes) - failed} passed, {failed} failed.", not failed
         )
+
+    def summary_of_export(self, result: RepairResult) -> Lines:
+        """A repair in a few lines, for the log of a training run."""
+        done = f"{wording.tally(result.report.findings)} as exported, {count(len(result.fixes), 'rewrite')}"
+        yield f"onnxfix: {_heading(result.report)}: {done}"
+        yield from self.findings([finding for finding in result.remaining if finding.severity != "info"])
+        for note in wording.notes_of(result.fixes):
+            yield from self._text(f"Note: {note}")
+        yield from self._steps(result)
+        yield _verdict(wording.repair_verdict(result), result.ok)
+        yield from self.notes(result.notes)
 
     def findings(self, findings: Sequence[Finding]) -> Lines:
         shown = [finding for finding in findings if self.verbose or finding.severity != "info"]
@@ -73,7 +84,7 @@ class Terminal:
             listed = ", ".join(f"{rule} ({number:,})" if number > 1 else rule for rule, number in folded.items())
             yield from (*self._text(f"info: {listed}. --verbose shows these.", dim=True), "")
 
-    def steps(self, result: RepairResult) -> Lines:
+    def _steps(self, result: RepairResult) -> Lines:
         """What stands behind a repair."""
         if result.framework:
             yield from self._comparison("Framework", result.framework)
@@ -86,14 +97,8 @@ class Terminal:
             yield from self.build(result.build)
 
     def build(self, build: Build) -> Lines:
-        name = wording.builder_name(build)
-        if build.status == "built":
-            kept = f"saved as {build.engine}" if build.engine else "not kept (--save-engine keeps it)"
-            text = f"built by {name}: {wording.size(build.engine_bytes)}, {kept}. {build.message}"
-            yield from self._step("Engine", text, "green")
-        else:
-            text = f"{build.status} in {name}{build.node and f', at node {build.node}'}: {build.message}"
-            yield from self._step("Engine", text, "red" if build.by_target else "yellow")
+        colour = "green" if build.status == "built" else "red" if build.by_target else "yellow"
+        yield from self._step("Engine", f"{build.status} {wording.build_detail(build)}", colour)
         if build.comparison:
             yield from self._comparison("Engine run", build.comparison)
         if self.verbose:
@@ -101,26 +106,33 @@ class Terminal:
 
     def notes(self, notes: Sequence[str]) -> Lines:
         for note in notes:
-            # A command stays on a line of its own, to be copied.
-            lead, _, command = note.partition(": ") if note.startswith(("To build with", "To see")) else (note, "", "")
-            yield from (*self._text(f"{lead}:"), _command(command)) if command else self._text(note)
+            text, command = wording.split_command(note)
+            yield from self._text(text)
+            if command:
+                yield _command(command)
 
-    def _check(self, report: Report, repair_command: str) -> Lines:
+    def _check(self, report: Report, command: str) -> Lines:
         yield from (_heading(report), "")
         yield from self.findings(report.findings)
         yield from self.notes(report.notes)
         yield _verdict(wording.check_verdict(report), report.ok)
-        if repair_command and any(f.fixable and f.severity != "info" for f in report.findings):
-            yield _command(repair_command)
+        if command:
+            yield _command(command)
 
     def _repair(self, result: RepairResult) -> Lines:
         dry = result.output is None and result.verification.status == "skipped"
         yield from (f"{_heading(result.report)}: {wording.tally(result.report.findings)} before repair", "")
-        for group in wording.grouped(result.fixes, id if self.verbose else lambda fix: (fix.rule, fix.op)):
-            yield from self._fix(group, "would fix" if dry else "fixed")
-        yield from [""] if result.fixes else ["Nothing was rewritten.", ""]
+        cured = [f for f in result.report.findings if f.fixable and f.severity != "info"]
+        verb = styled("fixed" if result.output else "fixable", fg="green", bold=True)
+        for group in wording.repeats(cured):
+            yield f"{verb} {_located(group)} {styled(f'[{group[0].rule}]', dim=True)}"
+        yield from [""] if cured else []
+        yield styled(f"Rewrites ({wording.cost(result.fixes)})", bold=True) if result.fixes else "Nothing to rewrite."
+        for fixes in [[fix] for fix in result.fixes] if self.verbose else wording.like_fixes(result.fixes):
+            yield from self._fix(fixes)
+        yield ""
         yield from self.findings(result.remaining)
-        yield from ["Dry run: nothing was written, verified or built."] if dry else self.steps(result)
+        yield from ["Dry run: nothing was written, verified or built."] if dry else self._steps(result)
         yield from ("", _verdict(wording.repair_verdict(result), result.ok))
         yield from self.notes(result.notes)
 
@@ -134,16 +146,16 @@ class Terminal:
             yield from self._text(f"TensorRT says: {first.trt_error}", "  ", dim=True)
         yield from self._text(wording.next_step(first), "  ", fg="green" if first.fixable else "yellow")
 
-    def _fix(self, group: Sequence[Fix], verb: str) -> Lines:
-        detail = styled(f"[{group[0].rule}] {wording.cost(group)}", dim=True)
-        yield f"{styled(verb, fg='green', bold=True)} {_located(group)} {detail}"
-        yield from self._text(group[0].message, "  ")
-        for note in dict.fromkeys(note for fix in group for note in fix.notes):
-            yield from self._text(f"Note: {note}", "  ", fg="yellow")
+    def _fix(self, group: Sequence[Fix]) -> Lines:
+        place = f": {_located(group)}" if group[0].node else ""
+        yield f"  {styled(group[0].rule, fg='cyan')}{place} {styled(f'({wording.cost(group)})', dim=True)}"
+        more = f" ({len(group) - 1:,} more like this.)" if len(group) > 1 and not place else ""
+        yield from self._text(group[0].message + more, "    ")
+        for note in wording.notes_of(group):
+            yield from self._text(f"Note: {note}", "    ", fg="yellow")
 
     def _comparison(self, label: str, verification: Verification) -> Lines:
-        text = ": ".join(filter(None, (verification.status, verification.message)))
-        yield from self._step(label, text, _COLOURS[verification.status])
+        yield from self._step(label, wording.agreement(verification), _COLOURS[verification.status])
 
     def _step(self, label: str, text: str, colour: str) -> Lines:
         first, *rest = self._text(text, " " * _LABEL_WIDTH)
@@ -173,16 +185,3 @@ def _verdict(text: str, ok: bool) -> str:
 
 def _command(command: str) -> str:
     return "  " + styled(command, fg="cyan")
-
-
-def _standing(outcome: Outcome) -> tuple[str, str]:
-    if outcome.error:
-        return "failed", outcome.error
-    if outcome.repair:
-        detail = outcome.repair.confirmed if outcome.ok else wording.repair_verdict(outcome.repair)
-        return "works" if outcome.ok else "blocked", detail
-    if outcome.report:
-        state = "works" if outcome.ok else "after repair" if outcome.report.repairable else "blocked"
-        return state, wording.tally(outcome.findings)
-    taken = [report.trt for report in outcome.releases if report.ok]
-    return ("works", f"first on {taken[0]}") if taken else ("blocked", "no release takes it as it is")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import TypeVar
 
-from ..results import Build, Finding, Fix, RepairResult, Report
+from ..results import Build, Finding, Fix, RepairResult, Report, Verification
+from .outcome import Outcome
 
 Item = TypeVar("Item")
 _PARTICULARS = re.compile(r"(?<!\w)'[^']*'|\[[^\]]*\]|\bnode \S+|(?<![A-Za-z\d])\d+")
@@ -63,7 +64,7 @@ def elsewhere(group: Sequence[Finding]) -> str:
     return f"Likewise at {noun}{', '.join(others[:_PLACES_LISTED])}{more}."
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     groups: dict[Hashable, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
@@ -72,10 +73,19 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 
 def repeats(findings: Iterable[Finding]) -> list[list[Finding]]:
     """Findings that say the same but for names and numbers, worst first, and of those the unfixable ones."""
-    groups = grouped(
+    groups = _grouped(
         findings, lambda f: (f.rule, f.severity, f.stage, f.op, f.fixable, _PARTICULARS.sub("", f.message + f.advice))
     )
     return sorted(groups, key=lambda group: (("error", "warning", "info").index(group[0].severity), group[0].fixable))
+
+
+def like_fixes(fixes: Iterable[Fix]) -> list[list[Fix]]:
+    return _grouped(fixes, lambda fix: (fix.rule, _PARTICULARS.sub("", fix.message)))
+
+
+def notes_of(fixes: Iterable[Fix]) -> list[str]:
+    groups = _grouped(dict.fromkeys(note for fix in fixes for note in fix.notes), lambda n: _PARTICULARS.sub("", n))
+    return [first + (f" ({len(rest):,} more like this.)" if rest else "") for first, *rest in groups]
 
 
 def next_step(finding: Finding) -> str:
@@ -132,20 +142,58 @@ def repair_verdict(result: RepairResult) -> str:
     return f"OK, predicted: the rules see no error left for {release}. No engine confirms it."
 
 
-def builder_name(build: Build) -> str:
-    return f"{build.builder} ({release_name(build.release)})" if build.release not in ("", "rtx") else build.builder
+def sizes(shapes: Mapping[str, Sequence[int]]) -> str:
+    return ", ".join(f"{name}={'x'.join(map(str, shape)) or 'scalar'}" for name, shape in shapes.items()) or "no input"
+
+
+def agreement(verification: Verification) -> str:
+    """The figures of the output that came nearest to its limit."""
+    if not verification.ok or not verification.differences:
+        return ": ".join(filter(None, (verification.status, verification.message)))
+    worst = max(verification.differences, key=lambda each: each.error / each.tolerance if each.tolerance else 0)
+    figures = f"off by {worst.error:.2g} where {worst.tolerance:.2g} is allowed" if worst.error else "identical"
+    runs = f" in {count(len(verification.runs), 'run')}" if verification.runs else ""
+    return "; ".join(filter(None, (f"verified{runs}: {figures}", verification.message)))
+
+
+def build_detail(build: Build) -> str:
+    """What follows the status."""
+    builder = f"{build.builder} ({release_name(build.release)})" if build.release not in ("", "rtx") else build.builder
+    if build.status != "built":
+        return f"({builder}{build.node and f', at node {build.node}'}): {build.message}"
+    kept = f"saved as {build.engine}" if build.engine else "not kept (--save-engine keeps it)"
+    return f"by {builder}: {size(build.engine_bytes)}, {kept}. {build.message}".strip()
+
+
+def split_command(note: str) -> tuple[str, str]:
+    """A note's words, and the shell line that ends it, which must stay whole to be copied."""
+    match = re.fullmatch(r"(To [^:]*:) ((?:trtexec|tensorrt_rtx|onnxfix) .*)", note, re.DOTALL)
+    return (match[1], match[2]) if match else (note, "")
+
+
+def standing(outcome: Outcome) -> tuple[str, str]:
+    if outcome.error:
+        return "failed", outcome.error
+    if outcome.repair:
+        detail = outcome.repair.confirmed if outcome.ok else repair_verdict(outcome.repair)
+        return "works" if outcome.ok else "blocked", detail
+    if outcome.report:
+        state = "works" if outcome.ok else "after repair" if outcome.report.repairable else "blocked"
+        return state, tally(outcome.findings)
+    taken = [report.trt for report in outcome.releases if report.ok]
+    return ("works", f"first on {taken[0]}") if taken else ("blocked", "no release takes it as it is")
 
 
 def release_rows(reports: Sequence[Report]) -> list[tuple[str, str, str]]:
     """Releases, "works", "after repair" or "blocked", and why. Neighbours with the same answer share a row."""
     rows = []
-    for (state, why, _), run in groupby(reports, lambda report: (*_standing(report), report.trt == "rtx")):
+    for (state, why, _), run in groupby(reports, lambda report: (*_standing_on(report), report.trt == "rtx")):
         first, *rest = (report.trt for report in run)
         rows.append((f"{first} to {rest[-1]}" if rest else first, state, why))
     return rows
 
 
-def _standing(report: Report) -> tuple[str, str]:
+def _standing_on(report: Report) -> tuple[str, str]:
     if report.ok:
         return "works", ""
     errors = [f for f in report.findings if f.severity == "error" and (report.repairable or not f.fixable)]
