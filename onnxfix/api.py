@@ -143,13 +143,16 @@ def _write(
         if outcome.applied or not outcome.model.was_sorted:
             no_unlisted = not verdict.planner.target.has("unlisted-initializers")
             proto = export_model(outcome.model, stack.enter_context(Spill()).tensor, no_unlisted=no_unlisted)
-        drafts = [stack.enter_context(writer.staged(proto, path))]
+        drafts = [stack.enter_context(writer.staged(proto, path, source))]
         if rest is not None:
-            drafts.append(stack.enter_context(writer.staged(rest, rest_path)))
+            drafts.append(stack.enter_context(writer.staged(rest, rest_path, source)))
         if trial is not None:
             result = replace(result, verification=_verify(verdict, source, [draft.path for draft in drafts], trial))
         if result.verification.status == "failed":
             return result
+        if not isinstance(source, onnx.ModelProto) and path.exists() and path.samefile(source):
+            sketch = verdict.sketch()  # drawn now, while the original's weights are still there
+            result = replace(result, report=replace(result.report, _sketch=lambda: sketch))
         for draft in reversed(drafts):
             draft.commit()
     return replace(result, output=path, rest=None if rest is None else rest_path)

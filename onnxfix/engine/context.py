@@ -91,9 +91,10 @@ class Context:
         if rule.id in self.options.ignore or (node is not None and (node.invalid or opsets.schema_fault(node))):
             return
         frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = f"{Path(frame.filename).name}:{frame.lineno}"
         self.bugs.append(
             Problem(
-                f"onnxfix has a bug: the rule {rule.id} raised {error!r} at {Path(frame.filename).name}:{frame.lineno}. "
+                f"onnxfix has a bug: the rule {rule.id} raised {error!r} at {place}. "
                 "Its changes were undone, so the model is not fully checked.",
                 advice="Please report this, with the model if you can.",
                 node=node,

@@ -28,7 +28,7 @@ class BrokenRule(Exception):
 @dataclass
 class Applied:
     fix: Fix
-    origin: Origin | None = None
+    origins: set[Origin | None] = field(default_factory=set)  # of the nodes that it made
     tensors: list[str] = field(default_factory=list)  # the names that it took over
 
 
@@ -140,7 +140,11 @@ class Driver:
         gained = sum(value.nbytes for value in constants)
         fix = Fix(rule.id, origin.label, origin.op, _describe(nodes, results), origin.index, len(nodes) - 1, gained,
                   tuple(dict.fromkeys(b.notes)))  # fmt: skip
-        self.applied.append(Applied(fix, origin, [value.name for value in node.outputs if graph is model.graph]))
+        self.applied.append(
+            Applied(
+                fix, {made.origin for made in nodes}, [value.name for value in node.outputs if graph is model.graph]
+            )
+        )
         return nodes
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from ..errors import OnnxfixError
 from ..facts import infer_node
 from ..model import schemas
-from ..model.graph import Node, Unknown, Value
+from ..model.graph import Node, Unknown, Value, alike
 from ..model.limits import MAX_FOLDED_BYTES
 from . import opset as opsets
 from .context import Context
@@ -191,7 +191,7 @@ class Emitter:
             if new is None:
                 require(not (old.is_used if node is self.root else old.name), f"its output {old.name} is used")
             elif not node.invalid:
-                require(_alike(old, new), f"the rewrite would give {new.describe()} in place of {old.describe()}")
+                require(alike(old, new), f"the rewrite would give {new.describe()} in place of {old.describe()}")
         return results[: len(node.outputs)]
 
     def _consider_moving(self, node: Node, errors: int) -> None:
@@ -211,13 +211,3 @@ class Emitter:
                 continue
             if left == 0 or (opset < ctx.opset and left < errors and not node.misfit):
                 raise MoveOpset(opset)
-
-
-def _alike(old: Value, new: Value) -> bool:
-    """Whether nothing that is known tells the two apart."""
-    if old.dtype and new.dtype and old.dtype != new.dtype:
-        return False
-    if old.shape is None or new.shape is None:
-        return True
-    pairs = zip(old.shape, new.shape, strict=False)
-    return old.rank == new.rank and all(a == b for a, b in pairs if isinstance(a, int) and isinstance(b, int))

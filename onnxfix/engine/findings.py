@@ -75,7 +75,7 @@ class Verdict:
     def fixes(self) -> list[Fix]:
         """Those that left a trace: a rewritten node that a later fix made unused is not worth telling."""
         alive = {node.origin for node in self.outcome.model.graph.walk()}
-        return [a.fix for a in self.outcome.applied if a.origin is None or a.origin in alive or a.fix.added_nodes < 0]
+        return [a.fix for a in self.outcome.applied if not a.origins or not alive.isdisjoint(a.origins)]
 
     @cached_property
     def notes(self) -> list[str]:
@@ -114,7 +114,7 @@ class Verdict:
         if node is not None and problem.rule != OPSET_LIMIT:
             if cut := self._cut_before(node):
                 steps.append(f"Sizes here depend on the data. To leave that part to the host: {cut}")
-            elif isinstance(problem.declined, NotStatic) or "dynamic" in problem.message:
+            elif isinstance(problem.declined, NotStatic) or "dynamic" in problem.message + problem.advice:
                 steps.append(self._shape_flags)
             if release := self._first_release_for(node):
                 steps.append(f"{release} is the first later release that takes this node.")

@@ -41,7 +41,7 @@ def restated(node: Node, opset: int) -> Node:
     if new is None or new.deprecated:
         raise Unknown(f"{node.op} does not exist there")
     for name, default in old.defaults.items():
-        if new.defaults.get(name, default) != default:
+        if new.defaults.get(name, default) != default and node.op != "GridSample":
             twin.attrs.setdefault(name, default)
     for name in twin.attrs.keys() - new.attributes.keys():
         content = twin.attrs[name]

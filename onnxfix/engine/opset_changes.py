@@ -155,6 +155,8 @@ def _grid_sample(node: Node, opset: int) -> None:
     mode = node.attr("mode").removeprefix("bi")
     require(opset >= 20 or node.input(0).rank == 4, "GridSample takes only images there")
     node.attrs["mode"] = mode if opset >= 20 or mode == "nearest" else f"bi{mode}"
+    if mode == "linear":  # the default under either name, and old parsers know only one of the names
+        del node.attrs["mode"]
 
 
 @_changes("RoiAlign")

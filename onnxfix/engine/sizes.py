@@ -41,8 +41,9 @@ def vector(b: Builder, dims: Sequence[Dim]) -> Value:
         if value.shape == tuple(dims):
             return _shape(b, value)
     parts: list[Value] = []
-    for dynamic, run in groupby(dims, lambda dim: isinstance(dim, Sym)):
-        parts += [_size(b, dim) for dim in run] if dynamic else [vector(b, list(run))]
+    for dynamic, group in groupby(dims, lambda dim: isinstance(dim, Sym)):
+        run = list(group)
+        parts += [_size(b, dim) for dim in run] if dynamic else [vector(b, run)]
     return b.concat(parts, 0)
 
 

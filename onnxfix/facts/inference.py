@@ -46,7 +46,7 @@ def infer_node(node: Node) -> None:
         subgraphs.infer(node, infer_graph)
     elif node.op == "Constant" and not node.domain:
         constants.read_constant(node)
-    elif node.schema:
+    elif node.schema or node.kind in SHAPES:
         _infer_operator(node)
     else:
         # Only the exporter can have known what a custom operator gives.
@@ -58,7 +58,7 @@ def infer_node(node: Node) -> None:
 def _infer_operator(node: Node) -> None:
     _infer_types(node)
     try:
-        function = SHAPES.get(node.op)
+        function = SHAPES.get(node.kind)
         shapes = function(node) if function else fallback.infer(node)
         for index, output in enumerate(node.outputs):
             shape = shapes.get(index) if isinstance(shapes, dict) else shapes
@@ -70,6 +70,8 @@ def _infer_operator(node: Node) -> None:
         pass
     except _MALFORMED:
         node.invalid = "its attributes do not fit its inputs"
+        return
+    if node.schema is None:
         return
     from_shape = _comes_from_shape(node)
     for output in node.outputs:
@@ -99,7 +101,10 @@ def _named(shape: Shape, output: Value, node: Node) -> tuple[Dim, ...]:
 
 def _infer_types(node: Node) -> None:
     schema = node.schema
-    assert schema is not None
+    if schema is None:  # a known custom operator; its shape function may know better
+        for output in node.outputs:
+            output.dtype = node.operands[0].dtype if node.operands else dtypes.UNKNOWN
+        return
     if node.op in ("Clip", "Pad") and node.opset < 11:
         constants.retype_attributes(node)
     bound: dict[str, int] = {}

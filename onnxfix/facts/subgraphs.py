@@ -80,15 +80,20 @@ def _loop(node: Node, infer_graph: InferGraph) -> None:
         output.shape = None if step.current.shape is None else (length, *step.current.shape)
 
 
-def loop_turns(node: Node) -> Dim | None:
-    """How often a Loop runs, where its condition provably stays true."""
-    body, count, condition = node.attrs["body"], node.optional(0), node.optional(1)
+def loop_runs_out(node: Node) -> bool:
+    """Whether a Loop's body provably leaves its condition true."""
+    body = node.attrs["body"]
     goes_on = body.outputs[0].current
-    while goes_on.producer and goes_on.producer.op == "Identity":
-        goes_on = goes_on.producer.input(0).current
+    while identity := goes_on.made_by("Identity"):
+        goes_on = identity.input(0).current
+    return goes_on is body.inputs[1] or (goes_on.is_constant and bool(goes_on.scalar()))
+
+
+def loop_turns(node: Node) -> Dim | None:
+    """How often a Loop runs, where only its trip count decides that."""
+    count, condition = node.optional(0), node.optional(1)
     starts = condition is None or (condition.is_constant and condition.scalar())
-    continues = goes_on is body.inputs[1] or (goes_on.is_constant and goes_on.scalar())
-    if count is None or not (starts and continues and count.is_static and count.size == 1):
+    if count is None or not (starts and loop_runs_out(node) and count.is_static and count.size == 1):
         return None
     (turns,) = count.entries()
     return max(turns, 0) if isinstance(turns, int) else turns

@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
-from . import forms
+from . import forms, wire
 from .dtypes import UNKNOWN
-from .graph import Graph, Model, Node, Value
+from .graph import Graph, Model, Node, Value, alike
 from .importer import declared_facts
 
 MakeTensor = Callable[[np.ndarray, str], onnx.TensorProto]
@@ -41,7 +41,9 @@ def _copy_except(source: Any, destination: Any, *left_out: str) -> None:
     for descriptor, content in source.ListFields():
         if descriptor.name in left_out:
             continue
-        if isinstance(content, str | bytes | int | float):
+        if isinstance(content, bytes):  # text that is not UTF-8, which only the parser may set
+            destination.MergeFromString(wire.header(descriptor.number, len(content)) + content)
+        elif isinstance(content, str | int | float):
             setattr(destination, descriptor.name, content)
         elif hasattr(content, "extend"):
             getattr(destination, descriptor.name).extend(content)
@@ -78,14 +80,9 @@ def _attribute(node: Node, name: str, content: Any, make_tensor: MakeTensor) -> 
     return helper.make_attribute(name, content)
 
 
-def _agrees(info: onnx.ValueInfoProto, value: Value) -> bool:
-    dtype, shape = declared_facts(info)
-    if UNKNOWN not in (dtype, value.dtype) and dtype != value.dtype:
-        return False
-    if shape is None or value.shape is None:
-        return True
-    pairs = zip(shape, value.shape, strict=False)
-    return len(shape) == len(value.shape) and all(a == b for a, b in pairs if isinstance(a, int) and isinstance(b, int))
+def agrees(info: onnx.ValueInfoProto, value: Value) -> bool:
+    """Whether nothing in the declaration contradicts what was inferred."""
+    return alike(Value("", *declared_facts(info)), value)
 
 
 class _Exporter:
@@ -139,7 +136,7 @@ class _Exporter:
         # Declarations that no longer hold, or never did, would fail the checker.
         values = {value.name: value for node in graph.nodes for value in node.outputs}
         values.update((value.name, value) for value in (*graph.initializers, *graph.inputs))
-        result.value_info.extend(i for i in graph.proto.value_info if i.name in values and _agrees(i, values[i.name]))
+        result.value_info.extend(i for i in graph.proto.value_info if i.name in values and agrees(i, values[i.name]))
 
     @staticmethod
     def interface(value: Value) -> onnx.ValueInfoProto:

@@ -176,6 +176,16 @@ class Value:
         return f"{self.name}: {self.describe()}"
 
 
+def alike(old: Value, new: Value) -> bool:
+    """Whether nothing that is known tells the two apart."""
+    if old.dtype and new.dtype and old.dtype != new.dtype:
+        return False
+    if old.shape is None or new.shape is None:
+        return True
+    pairs = zip(old.shape, new.shape, strict=False)
+    return old.rank == new.rank and all(a == b for a, b in pairs if isinstance(a, int) and isinstance(b, int))
+
+
 def node_label(name: str, index: int | None, output: str) -> str:
     return name or f"#{index} ({output})"
 

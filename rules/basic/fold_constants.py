@@ -21,9 +21,11 @@ _FREE_BYTES = 16 << 10
 _NEEDED_BYTES = 1 << 20
 
 
-def is_foldable(node: Node) -> bool:
+def is_foldable(node: Node, ctx: Context) -> bool:
     if node.op == "Constant" or not all(output.is_constant for output in node.outputs):
         return False
+    if node.op == "Greater" and ctx.target.has("bool-tensors") and not ctx.target.has("bool-weights"):
+        return not all(value.is_stored for value in node.operands)  # the only way to write a constant mask there
     # This is how a constant reaches an output.
     return not (node.op == "Identity" and node.output.is_output and node.input(0).is_stored)
 
@@ -37,11 +39,11 @@ def growth(node: Node) -> int:
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:
-    if is_foldable(node) and growth(node) <= _FREE_BYTES:
+    if is_foldable(node, ctx) and growth(node) <= _FREE_BYTES:
         yield Problem("This node computes a constant, which repair folds.", severity="info")
 
 
 def fix(node: Node, b: Builder) -> Replacement:
-    if not is_foldable(node) or growth(node) > _NEEDED_BYTES:
+    if not is_foldable(node, b.ctx) or growth(node) > _NEEDED_BYTES:
         return None
     return [b.stored(output) for output in node.outputs]

@@ -12,4 +12,4 @@ COST = 95
 
 
 def fix(node: Node, b: Builder) -> Replacement:
-    return [b.stored(output) for output in node.outputs] if is_foldable(node) else None
+    return [b.stored(output) for output in node.outputs] if is_foldable(node, b.ctx) else None

@@ -17,7 +17,7 @@ from onnxfix.facts.shapes_layout import slice_cuts
 from onnxfix.model.dtypes import INT32_MAX, INT32_MIN, INT64
 
 ID = "int64-weights"
-COST = 10
+COST = 99  # where the node also has an error, that one's fix comes first
 ALWAYS = True
 
 # The inputs whose type ONNX leaves free of every other input and output.

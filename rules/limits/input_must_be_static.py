@@ -17,6 +17,6 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
     for limit in limits(node, ctx, "static"):
         for index, value in inputs(node, limit):
             if value.shape is not None and not value.is_static:
-                message = f"{ctx.target} needs {role(node, index)} to have no dynamic dimension, and it is {value.describe()}."
+                message = f"{ctx.target} needs {role(node, index)} to have no dynamic dimension."
                 yield problem(limit, message)
                 break

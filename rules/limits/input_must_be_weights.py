@@ -21,8 +21,11 @@ COST = 15
 def _origin(value: Value) -> str:
     if value.producer is None:
         return "it is an input of the model"
-    source = "constants" if value.is_constant else "dynamic dimensions" if value.from_shape else "the model's inputs"
-    return f"{value.producer.op} computes it from {'fixed dimensions' if value.is_constant and value.from_shape else source}"
+    if value.from_shape:
+        source = "fixed dimensions" if value.is_constant else "dynamic dimensions"
+    else:
+        source = "constants" if value.is_constant else "the model's inputs"
+    return f"{value.producer.op} computes it from {source}"
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:
@@ -35,4 +38,6 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
 
 def fix(node: Node, b: Builder) -> Replacement:
     computed = [pair for limit in limits(node, b.ctx, "weights") for pair in inputs(node, limit)]
+    if not all(value.is_constant or value.from_shape for _, value in computed):
+        return None
     return b.swap(node, {index: b.stored(value) for index, value in computed if not b.ctx.is_weights(value)})

@@ -1,0 +1,38 @@
+# Each target does its own set-up, in a virtual environment.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# onnxruntime reports its use to Microsoft unless told not to.
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test lint docs bench clean
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable ".[rtx,test,lint]"
+	touch $@
+
+# `check` exits with 1 here: it finds what `repair` then fixes.
+demo: $(VENV)/.installed
+	mkdir -p build
+	$(BIN)/onnxfix check sample_models/fcn_resnet18.onnx --trt 7.1 || [ $$? -eq 1 ]
+	$(BIN)/onnxfix repair sample_models/fcn_resnet18.onnx --trt 7.1 -o build/fcn_resnet18.trt7.1.onnx
+
+test: $(VENV)/.installed
+	$(BIN)/pytest --quiet --numprocesses auto
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: $(VENV)/.installed
+	$(BIN)/python -m onnxfix.report.reference
+
+bench: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable ".[bench]"
+	$(BIN)/python benchmarks/run.py
+
+clean:
+	rm -rf $(VENV) .venv-oldest build *.egg-info

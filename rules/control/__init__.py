@@ -1,0 +1,1 @@
+"""If, Loop, Scan, sequences and local functions."""

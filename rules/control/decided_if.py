@@ -1,0 +1,25 @@
+"""An If has a condition that constants and fixed dimensions decide.
+
+`squeeze(dim)` and `tile()` export as such an If, whose branches differ in shape. TensorRT has no If before 7.1, needs a
+constant condition before 8.0, and after that refuses branches of unlike shapes.
+
+`repair` always puts the branch that is taken in the If's place.
+"""
+
+from collections.abc import Iterator
+
+from onnxfix.engine import Builder, Context, Node, Problem, Replacement
+
+ID = "decided-if"
+OPS = ("If",)
+COST = 0
+ALWAYS = True
+
+
+def find(node: Node, ctx: Context) -> Iterator[Problem]:
+    if node.input(0).is_constant:
+        yield Problem("This If always takes the same branch, which repair puts in its place.", severity="info")
+
+
+def fix(node: Node, b: Builder) -> Replacement:
+    return b.inline(node.attrs["then_branch" if node.input(0).scalar() else "else_branch"], checked=False)

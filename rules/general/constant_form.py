@@ -1,0 +1,35 @@
+"""A Constant gives its value in a form that the release does not read.
+
+Opset 12 added `value_int`, `value_ints`, `value_float` and `value_floats`. Before 8.0 the parser stops with `Attribute
+not found: value`. From 8.0 to 9.1 it reads the integer forms as floats, and gets 0 or nothing. No release takes
+`sparse_value`.
+
+`repair` stores the value as an initializer.
+"""
+
+from collections.abc import Iterator
+
+from onnxfix.engine import Builder, Context, Node, Problem, Replacement
+
+ID = "constant-form"
+OPS = ("Constant",)
+COST = 10
+
+
+def find(node: Node, ctx: Context) -> Iterator[Problem]:
+    target = ctx.target
+    for form in node.attrs.keys() - {"value"}:
+        if not target.has("constant-literals"):
+            yield Problem(f"{target} does not read a Constant's {form}.", "Attribute not found: value")
+        elif form in ("sparse_value", "value_string", "value_strings"):
+            error = (
+                "This version of TensorRT does not support the sparse_value, value_string and value_strings attributes."
+            )
+            yield Problem(f"{target} does not read a Constant's {form}.", error)
+        elif form.startswith("value_int") and node.attrs[form] != 0 and not target.has("constant-integer-literals"):
+            got = "0" if form == "value_int" else "an empty tensor"
+            yield Problem(f"{target} reads a Constant's {form} as floats, and gets {got}.", stage="result")
+
+
+def fix(node: Node, b: Builder) -> Replacement:
+    return b.const(node.output.array)

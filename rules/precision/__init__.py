@@ -1,0 +1,1 @@
+"""What goes wrong only in an FP16 engine."""

@@ -1,0 +1,1 @@
+"""Reductions, TopK, CumSum and the Softmax family."""

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+import onnxfix
+from tests.support import assert_declined, assert_left_alone, assert_repaired, model, random, run
+
+
+def masked(last, big=-1e12):
+    text = f"(float[N,4] x, float[N,4] m) => (float[N,4] y) {{ a = Mul(m, big) s = Add(x, a) y = {last}(s) }}"
+    return model(text, big=big)
+
+
+def test_a_mask_constant_is_brought_into_range():
+    feeds = [{"x": random(2, 4), "m": np.float32([[0, 0, 1, 1], [1, 0, 0, 0]])}]
+    after = assert_repaired(masked("Softmax"), "8.4", by="fp16-constant", feeds=feeds, precision="fp16")
+    assert [tensor.raw_data for tensor in after.graph.initializer] == [np.float32(-30000).tobytes()]
+
+
+def test_any_other_large_constant_stays_an_error():
+    (error,) = assert_declined(masked("Relu"), "8.4", precision="fp16")
+    assert (error.rule, error.stage) == ("fp16-constant", "result")
+
+
+def test_constants_in_range_and_fp32_engines_are_left_alone():
+    assert_left_alone(masked("Relu", -1e4), "8.4", precision="fp16")
+    assert_left_alone(masked("Relu"), "8.4")
+
+
+def normalization(square, kind="float"):
+    text = f"""({kind}[N,8] x) => ({kind}[N,8] y) {{
+        p = {square} m = ReduceMean<axes=[-1]>(p) a = Add(m, eps) r = Sqrt(a) y = Div(x, r) }}"""
+    dtype = np.float32 if kind == "float" else np.float16
+    return model(text, two=dtype(2), three=dtype(3), eps=dtype(1e-3))
+
+
+@pytest.mark.parametrize("square", ["Pow(x, two)", "Mul(x, x)"])
+def test_a_spelled_out_normalization_is_rescaled(square):
+    (warning,) = (f for f in onnxfix.check(normalization(square), trt="8.5", precision="fp16").findings if f.op)
+    assert (warning.rule, warning.op, warning.stage, warning.fixable) == ("fp16-square", square[:3], "result", True)
+    assert_repaired(normalization(square), "8.5", by="fp16-square", precision="fp16")
+
+
+def test_the_rescaled_form_holds_large_values_in_half_precision():
+    x = 400 * random(2, 8)
+    after = assert_repaired(normalization("Mul(x, x)", "float16"), "8.5", precision="fp16")
+    np.testing.assert_allclose(run(after, {"x": x})[0], run(normalization("Mul(x, x)"), {"x": x})[0], atol=0.01)
+
+
+def test_other_powers_and_fp32_engines_are_left_alone():
+    assert_left_alone(normalization("Pow(x, three)"), "8.5", precision="fp16")
+    assert_left_alone(normalization("Pow(x, two)"), "8.5")
