@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..model.dims import Dim
+from ..model.dtypes import FLOAT
 from ..model.graph import Node
-from .registry import Contradiction, Shape, shape_of
+from .registry import Contradiction, Shape, normal_axes, shape_of
 
 
 class Window(NamedTuple):
@@ -86,3 +87,24 @@ def _batch_normalization(node: Node) -> dict[int, Shape]:
 @shape_of("GroupNormalization", "InstanceNormalization", "LRN", "LpNormalization", "MeanVarianceNormalization")
 def _normalization(node: Node) -> Shape:
     return node.input(0).dims
+
+
+@shape_of("LayerNormalization", "SimplifiedLayerNormalization", "RMSNormalization")
+def _layer_normalization(node: Node) -> dict[int, Shape]:
+    """onnxruntime also has the first two at opsets where ONNX does not."""
+    data = node.input(0)
+    node.output.dtype = node.input(1).dtype
+    for output in node.outputs[1:]:
+        output.dtype = node.attr("stash_type", FLOAT)
+    (axis,) = normal_axes([node.attr("axis", -1)], data.rank)
+    reduced = [*data.dims[:axis], *[1] * (data.rank - axis)]
+    return {0: data.dims, 1: reduced, 2: reduced}
+
+
+@shape_of("MaxUnpool")
+def _max_unpool(node: Node) -> Shape:
+    if shape := node.optional(2):
+        return shape.entries()
+    batch, channels, *spatial = node.input(0).dims
+    pairs = zip(spatial, windows(node), strict=True)
+    return [batch, channels, *((dim - 1) * w.stride + w.size - w.before - w.after for dim, w in pairs)]

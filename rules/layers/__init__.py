@@ -1,0 +1,1 @@
+"""Convolution, pooling, normalization, matrix products, attention, recurrent layers and quantization."""

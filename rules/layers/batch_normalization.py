@@ -1,0 +1,54 @@
+"""A BatchNormalization is in training mode, or has parameters or a rank that the release does not take.
+
+Up to 7.2 its parameters must be weights. These releases also reshape a matrix by the dimensions that the parser sees,
+and after a dynamic Gemm or Reshape it sees none (`more than one -1`). No release computes the statistics of the batch.
+
+`repair` spells the node out with Mul and Add. Training mode is kept, though it is rarely meant: call `model.eval()`
+before the export.
+"""
+
+from collections.abc import Iterator
+
+from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value
+
+from .idioms import Cast, along, in_float
+from .normalization import standardized
+
+ID = "batch-normalization"
+OPS = ("BatchNormalization",)
+GENERAL = True
+COST = 40
+
+_HIDE_DIMENSIONS = ("Flatten", "Gemm", "MatMul", "Reshape", "Squeeze")  # their importers reshape by a tensor
+
+
+def find(node: Node, ctx: Context) -> Iterator[Problem]:
+    x, target = node.input(0), ctx.target
+    if x.rank in (3, 4, 5) or x.is_static or target.has("batch-norm-any-rank") or not target.has("explicit-batch"):
+        return
+    if x.made_by(*_HIDE_DIMENSIONS) or any(not isinstance(dim, int) for dim in x.dims[1:]):
+        message = f"{target} reshapes BatchNormalization's input to rank 4, and can't where it sees {x.describe()} as all dynamic."
+        yield Problem(message, "at most one dimension may be inferred", stage="build")
+
+
+def _training(node: Node, b: Builder, x: Value, back: Cast) -> Replacement:
+    b.note("This BatchNormalization is in training mode, so each result depends on the rest of the batch.")
+    y, *statistics = standardized(b, x, [0, *range(2, x.rank)], node.attr("epsilon"))
+    scale, bias = (along(b, b.cast(node.input(index), x.dtype), 1, x.rank) for index in (1, 2))
+    results, momentum = [back(b.Add(b.Mul(y, scale), bias))], node.attr("momentum")
+    for old, new, _ in zip(node.operands[3:], statistics, node.outputs[1:], strict=False):
+        new = b.cast(b.reshape(new, old.dims), old.dtype)
+        results.append(b.Add(b.Mul(old, momentum), b.Mul(new, 1 - momentum)))
+    return results
+
+
+def _inference(node: Node, b: Builder, x: Value, back: Cast) -> Value:
+    scale, bias, mean, variance = (b.cast(value, x.dtype) for value in node.operands[1:])
+    factor = b.Div(scale, b.Sqrt(b.Add(variance, node.attr("epsilon"))))
+    shift = b.Sub(bias, b.Mul(mean, factor))
+    return back(b.Add(b.Mul(x, along(b, factor, 1, x.rank)), along(b, shift, 1, x.rank)))
+
+
+def fix(node: Node, b: Builder) -> Replacement:
+    training = node.attr("training_mode", any(output.name for output in node.outputs[1:]))
+    return in_float(b, node.input(0), lambda x, back: (_training if training else _inference)(node, b, x, back))

@@ -1,0 +1,149 @@
+"""A ConvTranspose has paddings, dilations or groups that the release refuses or misreads.
+
+Every release ignores `output_padding` and `output_shape` beside `auto_pad`, and crops an odd surplus over
+`output_shape` at the wrong end. 7.0 takes no dilations, no bias with groups, and fills `output_padding` with zeros. Up
+to 8.2 the pads of a 3-D layer must be even, and up to 8.4 a 1-D layer reads past the end of `output_padding`.
+TensorRT-RTX does not build strides together with dilations.
+
+`repair` writes the pads out and spreads a dilated kernel. Where that is not enough, it crops with Slice, extends with
+Pad and adds the bias afterwards.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value
+from onnxfix.facts.shapes_layers import Window, windows
+from onnxfix.results import Stage
+
+from .convolution import with_bias
+from .sliding import is_same_padded, padded, pads_of, split_padding
+
+ID = "conv-transpose"
+OPS = ("ConvTranspose",)
+GENERAL = True
+COST = 40
+
+
+def _extras(node: Node) -> list[int]:
+    return list(node.attrs.get("output_padding") or [0] * len(windows(node)))
+
+
+def _crops(node: Node) -> list[Window]:
+    """The windows, with what is cut from each end of the full result. A negative `after` extends it."""
+    axes, shape, result = windows(node), node.attrs.get("output_shape"), []
+    for axis, (window, extra) in enumerate(zip(axes, _extras(node), strict=True), -len(axes)):
+        before, after = window.before, window.after
+        if shape:
+            surplus = (node.input(0).static(axis) - 1) * window.stride + window.extent + extra - shape[axis]
+            before, after = split_padding(node, surplus) if surplus >= 0 else (0, surplus)
+        elif is_same_padded(node):
+            before, after = split_padding(node, max(window.extent + extra - window.stride, 0))
+        result.append(window._replace(before=before, after=after - extra))
+    return result
+
+
+def _reads_output_shape(node: Node, ctx: Context) -> bool:
+    axes = windows(node)
+    listed = len(node.attrs["output_shape"]) == len(axes) or ctx.target.has("deconv-reads-lists")
+    if not listed or not all(isinstance(dim, int) for dim in node.input(0).dims[2:]):
+        return False
+    if node.attr("auto_pad") != "NOTSET":
+        sizes = zip(node.input(0).dims[2:], axes, node.output.dims[2:], strict=True)
+        return is_same_padded(node) and all(dim * w.stride == size and w.extent >= w.stride for dim, w, size in sizes)
+    halves = [(crop.before, crop.after + extra, extra) for crop, extra in zip(_crops(node), _extras(node), strict=True)]
+    even = all(half[0] == half[1] or half == (0, -1, 0) for half in halves)
+    return even and (len(axes) > 1 or ctx.target.has("deconv-reads-lists"))
+
+
+def _faults(node: Node, ctx: Context) -> Iterator[tuple[Stage, str, str]]:
+    """The stage, what the release does, and its error."""
+    has, axes, attrs, bias = ctx.target.has, windows(node), node.attrs, node.optional(2)
+    if not has("deconv-strided-dilated") and max(w.stride for w in axes) > 1 < max(w.dilation for w in axes):
+        yield (
+            "build",
+            "takes no strides together with dilations",
+            "Strided & Dilated Deconv are currently not supported",
+        )
+    if not ctx.is_weights(node.input(1)) and has("conv-quantized-kernel") and not has("deconv-tensor-kernel-options"):
+        inputs, maps = node.input(1).dims[:2]
+        if "output_padding" in attrs:
+            yield "parse", "crashes on output_padding beside a computed kernel", "Segmentation fault"
+        elif "output_shape" in attrs or inputs != maps * node.attr("group"):
+            yield "result", "reads a computed kernel as if it were a Conv's", ""
+    if bias and node.attr("group") > 1 and not has("deconv-output-padding"):
+        yield (
+            "parse",
+            "takes no bias together with groups",
+            "shaped_bias_weights.shape.d[0] == kernel_weights.shape.d[1]",
+        )
+    if len(axes) == 1 and "output_padding" in attrs and not has("deconv-reads-lists"):
+        yield "result", "reads past the end of a 1-D output_padding", ""
+    if "output_shape" in attrs and not (has("deconv-output-padding") and _reads_output_shape(node, ctx)):
+        yield "result", "pads otherwise than ONNX to reach this output_shape", ""
+    elif any(_extras(node)) and node.attr("auto_pad") != "NOTSET":
+        yield "result", "ignores output_padding beside auto_pad", ""
+    elif any(_extras(node)) and not has("deconv-output-padding"):
+        yield "result", "may fill output_padding with zeros", ""
+    if is_same_padded(node):
+        return
+    crops = _crops(node)
+    if len(axes) == 3 and not has("deconv-uneven-3d") and any(w.before != max(w.after, 0) for w in crops):
+        yield (
+            "parse",
+            "takes no uneven pads in 3-D",
+            "TensorRT does not support asymmetrical padding for 3D deconvolutions!",
+        )
+    elif len(axes) == 3 and crops[0].after < 0 and not has("deconv-depth-padding"):
+        yield "parse", "takes no output_padding in depth", "outputPadding.nbDims == 3 && outputPadding.d[0] == 0"
+    if bias and not ctx.is_weights(bias) and has("conv-tensor-kernel") and any(w.after < 0 for w in crops):
+        yield "result", "leaves a computed bias out of output_padding", ""
+
+
+def find(node: Node, ctx: Context) -> Iterator[Problem]:
+    if ctx.target.has("explicit-batch"):
+        for stage, what, error in _faults(node, ctx):
+            yield Problem(f"In ConvTranspose, {ctx.target} {what}.", error, stage=stage)
+
+
+def _spread(b: Builder, kernel: Value, axes: list[Window]) -> Value:
+    """The kernel with zeros between its taps."""
+    array = np.zeros((*kernel.static_dims[:2], *(window.extent for window in axes)), kernel.numpy_type)
+    array[(..., *(slice(None, None, window.dilation) for window in axes))] = kernel.array
+    b.note("The kernel has zeros between its taps, so an infinite input gives NaN nearby.")
+    return b.const(array)
+
+
+def _layer(node: Node, b: Builder, axes: list[Window], bias: Value | None) -> Replacement:
+    x, kernel = node.input(0), node.input(1)
+    kernel = b.stored(kernel) if kernel.is_constant else kernel
+    attrs: dict[str, Any] = {"group": node.attr("group"), "strides": [w.stride for w in axes], "pads": pads_of(axes)}
+
+    def emit(kernel: Value, dilations: list[int] | None = None) -> Value:
+        inputs = [x, kernel] if bias is None else [x, kernel, bias]
+        return b.ConvTranspose(*inputs, kernel_shape=list(kernel.static_dims[2:]), dilations=dilations, **attrs)
+
+    if all(window.extent == window.size for window in axes):
+        return emit(kernel)
+    return b.first(lambda: emit(kernel, [w.dilation for w in axes]), lambda: emit(_spread(b, kernel, axes)))
+
+
+def _cropped_afterwards(node: Node, b: Builder, crops: list[Window]) -> Value:
+    even = [min(crop.before, max(crop.after, 0)) for crop in crops]
+    y = _layer(node, b, [crop._replace(before=n, after=n) for crop, n in zip(crops, even, strict=True)], None)
+    assert isinstance(y, Value)
+    y = padded(b, y, [crop._replace(before=0, after=max(-crop.after, 0)) for crop in crops])
+    for axis, (crop, done) in enumerate(zip(crops, even, strict=True), 2):
+        rest, dim = max(crop.after - done, 0), y.dims[axis]
+        y = b.slice(y, axis, crop.before - done, dim - rest if isinstance(dim, int) else -rest or None)
+    return with_bias(b, y, node.optional(2))
+
+
+def fix(node: Node, b: Builder) -> Replacement:
+    crops = _crops(node)
+    return b.first(
+        lambda: _layer(node, b, crops, node.optional(2)) if all(crop.after >= 0 for crop in crops) else None,
+        lambda: _cropped_afterwards(node, b, crops),
+    )
