@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..model.graph import Node, Unknown, Value
 from .registry import Contradiction, Shape, normal_axes, shape_of
 from .shapes_layout import sizes_in
 
-_EXACT_DENOMINATOR = 64  # a size times such a scale is exact in float32, so floor() of it is integer division
+EXACT_DENOMINATOR = 64  # a size times such a scale is exact in float32, so floor() of it is integer division
 
 
 def resize_scales(node: Node) -> Value | None:
@@ -29,7 +30,7 @@ def _scaled(dim: Dim, scale: object) -> Dim | None:
     if isinstance(dim, int):
         return int(np.float32(dim) * np.float32(scale))
     ratio = Fraction(scale)
-    return dim * ratio.numerator // ratio.denominator if ratio.denominator <= _EXACT_DENOMINATOR else None
+    return dim * ratio.numerator // ratio.denominator if ratio.denominator <= EXACT_DENOMINATOR else None
 
 
 def aspect_scale(node: Node) -> float | None:
@@ -102,3 +103,10 @@ def _grid_sample(node: Node) -> Shape:
 def _affine_grid(node: Node) -> Shape:
     _, _, *spatial = sizes_in(node.input(1))
     return [node.input(0).dims[0], *spatial, len(spatial)]
+
+
+@shape_of("Col2Im")
+def _col2im(node: Node) -> Shape:
+    batch, columns, _ = node.input(0).dims
+    block = node.input(2)
+    return [batch, columns // math.prod(block.ints()) if block.is_constant else None, *sizes_in(node.input(1))]

@@ -6,7 +6,7 @@
 - The `axes` attribute, which PyTorch's newer exporter writes, is read from 10.0.
 - Linear interpolation covers only the last three axes, and cubic the last two.
 
-`repair` writes the node in a form that the release takes (`resize-restate`), or spells it out (`resize-by-axis`).
+`repair` writes the node in a form that the release takes, or spells it out (`resize-rewrite`).
 """
 
 from collections.abc import Iterator

@@ -9,8 +9,7 @@ The engine builds with no message, and its output is shifted or aliased.
 - Every release scales by the ratio of the two sizes. ONNX uses the scale as written, which differs where size times
   scale is not a whole number. With a dynamic size that is a warning.
 
-`repair` writes the node in a form that the release reads rightly (`resize-restate`), or spells it out
-(`resize-by-axis`).
+`repair` writes the node in a form that the release reads rightly, or spells it out (`resize-rewrite`).
 """
 
 from collections.abc import Iterator
