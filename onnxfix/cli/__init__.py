@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import signal
@@ -53,7 +54,9 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts and the device are cleaned up
+    gc.set_threshold(50_000)  # imports and graphs make many objects and little garbage
     status = run(sys.argv[1:])
+    gc.freeze()  # spares the last collection, as Python exits
     # All that could be written has been flushed. What could not would raise again as Python exits.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     sys.exit(status)

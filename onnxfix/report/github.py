@@ -22,7 +22,7 @@ def _annotations(outcome: Outcome) -> Iterator[str]:
         first = group[0]
         lines = [
             f"{wording.where(first)}: {first.message} {wording.elsewhere(group)}".strip(),
-            first.trt_error and f"TensorRT says: {first.trt_error}",
+            wording.symptom(first),
             wording.next_step(first),
             outcome.repair_command if first.fixable else "",
         ]

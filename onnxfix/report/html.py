@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
 from ..results import Build, Finding, Fix, RepairResult, Verification
 from . import svg, wording
-from .markup import Content, paragraph, table, tag
+from .markup import Content, paragraph, table, tag, with_code
 from .neighbourhood import Neighbourhoods
 from .outcome import Outcome
 
@@ -71,7 +72,11 @@ def _model(outcome: Outcome) -> Parts:
 
 def _releases(outcome: Outcome) -> Element | None:
     rows = [(names, _badge(state), why) for names, state, why in wording.release_rows(outcome.releases)]
-    return tag("div", tag("h2", "Releases"), table(("TensorRT", "Verdict", "Because of"), rows)) if rows else None
+    return (
+        tag("div", tag("h2", "The original model, by release"), table(("TensorRT", "Verdict", "Because of"), rows))
+        if rows
+        else None
+    )
 
 
 def _findings(outcome: Outcome) -> Parts:
@@ -106,9 +111,8 @@ def _findings(outcome: Outcome) -> Parts:
 
 def _finding(finding: Finding, pictures: Neighbourhoods | None) -> Parts:
     yield paragraph(finding.message)
-    if finding.severity == "error":
-        yield paragraph(f"{wording.STAGES[finding.stage].capitalize()}{':' if finding.trt_error else '.'}", "dim")
-    yield tag("pre", finding.trt_error) if finding.trt_error else None
+    if symptom := wording.symptom(finding):
+        yield tag("pre", symptom) if finding.trt_error else paragraph(symptom, "dim")
     yield paragraph(wording.next_step(finding), "fixable" if finding.fixable else "advice")
     before, after = pictures.around(finding) if pictures else ([], [])
     if before:
@@ -145,11 +149,11 @@ def _verification(verification: Verification) -> Parts:
     if verification.differences:
         rows = [(each.output, f"{each.error:.2g}", f"{each.tolerance:.2g}") for each in verification.differences]
         yield table(("Output", "Largest difference", "Allowed"), rows)
-    for shapes in verification.runs:
-        yield tag("p", "Run on ", tag("code", wording.sizes(shapes)), class_="dim")
+    for sizes, runs in Counter(map(wording.sizes, verification.runs)).items():
+        yield tag("p", f"{wording.count(runs, 'run')} on ", tag("code", sizes), class_="dim")
 
 
 def _build(build: Build) -> Parts:
-    yield tag("p", _badge(build.status), wording.build_detail(build))
+    yield tag("p", _badge(build.status), *with_code(wording.build_detail(build)))
     if build.comparison:
         yield from (tag("h2", "The engine's outputs"), *_verification(build.comparison))

@@ -23,10 +23,13 @@ def tag(name: str, /, *content: Content, **attributes: str) -> Element:
     return element
 
 
-def paragraph(text: str, class_: str = "") -> Element | None:
+def with_code(text: str) -> list[Content]:
     """Backquoted words become code."""
-    parts = (tag("code", part) if index % 2 else part for index, part in enumerate(re.split("`([^`]+)`", text)))
-    return tag("p", *parts, class_=class_) if text.strip() else None
+    return [tag("code", part) if index % 2 else part for index, part in enumerate(re.split("`([^`]+)`", text))]
+
+
+def paragraph(text: str, class_: str = "") -> Element | None:
+    return tag("p", *with_code(text), class_=class_) if text.strip() else None
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[Content]]) -> Element:

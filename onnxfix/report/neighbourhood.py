@@ -10,7 +10,7 @@ from ..results import Finding, Sketch, SketchNode
 
 _MOST_AROUND = 9
 _LONGEST_TRAIL = 8
-_MOST_NEW = 14
+_MOST_NEW = 20
 
 
 @dataclass(frozen=True)

@@ -44,8 +44,8 @@ def _rule(rule_id: str) -> dict[str, Any]:
 
 def _result(outcome: Outcome, finding: Finding, ids: list[str]) -> dict[str, Any]:
     assert outcome.report is not None
-    says = finding.trt_error and f"TensorRT says: {finding.trt_error.rstrip('.')}."
-    text = " ".join(filter(None, (f"{wording.where(finding)}:", finding.message, says, wording.next_step(finding))))
+    sentences = (f"{wording.where(finding)}: {finding.message}", wording.symptom(finding), wording.next_step(finding))
+    text = " ".join(f"{sentence.rstrip('.')}." for sentence in sentences if sentence)
     location = _location(outcome)
     if finding.node:
         location["logicalLocations"] = [{"name": finding.node, "kind": "element"}]

@@ -123,7 +123,7 @@ class Terminal:
         dry = result.output is None and result.verification.status == "skipped"
         yield from (f"{_heading(result.report)}: {wording.tally(result.report.findings)} before repair", "")
         cured = [f for f in result.report.findings if f.fixable and f.severity != "info"]
-        verb = styled("fixed" if result.output else "fixable", fg="green", bold=True)
+        verb = styled("fixed:" if result.output else "fixable:", fg="green", bold=True)
         for group in wording.repeats(cured):
             yield f"{verb} {_located(group)} {styled(f'[{group[0].rule}]', dim=True)}"
         yield from [""] if cured else []
@@ -138,12 +138,10 @@ class Terminal:
 
     def _finding(self, group: Sequence[Finding]) -> Lines:
         first = group[0]
-        severity = styled(first.severity, fg=_COLOURS[first.severity], bold=True)
-        stage = f": {wording.STAGES[first.stage]}" if first.severity == "error" and first.stage != "parse" else ""
-        yield f"{severity} {_located(group)}{stage} {styled(f'[{first.rule}]', dim=True)}"
+        severity = styled(f"{first.severity}:", fg=_COLOURS[first.severity], bold=True)
+        yield f"{severity} {_located(group)} {styled(f'[{first.rule}]', dim=True)}"
         yield from self._text(f"{first.message} {wording.elsewhere(group)}", "  ")
-        if first.trt_error:
-            yield from self._text(f"TensorRT says: {first.trt_error}", "  ", dim=True)
+        yield from self._text(wording.symptom(first), "  ", dim=True)
         yield from self._text(wording.next_step(first), "  ", fg="green" if first.fixable else "yellow")
 
     def _fix(self, group: Sequence[Fix]) -> Lines:

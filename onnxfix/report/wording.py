@@ -14,10 +14,9 @@ from .outcome import Outcome
 Item = TypeVar("Item")
 _PARTICULARS = re.compile(r"(?<!\w)'[^']*'|\[[^\]]*\]|\bnode \S+|(?<![A-Za-z\d])\d+")
 _PLACES_LISTED = 8
-STAGES = {
-    "parse": "the parser refuses it",
-    "build": "the builder refuses it",
-    "result": "it builds, with wrong results",
+_SILENT = {
+    "build": "It passes the parser, and fails in the builder.",
+    "result": "TensorRT gives wrong results, and no error.",
 }
 
 
@@ -56,8 +55,8 @@ def where(item: Finding | Fix) -> str:
 
 def elsewhere(group: Sequence[Finding]) -> str:
     """Where the repeats of a group's first finding are."""
-    others = list(dict.fromkeys(f.tensor if f.index is None else str(f.index) for f in group[1:]))
-    if not any(others):
+    others = list(filter(None, dict.fromkeys(f.tensor if f.index is None else str(f.index) for f in group[1:])))
+    if not others:
         return ""
     more = f" and {len(others) - _PLACES_LISTED:,} more" if len(others) > _PLACES_LISTED else ""
     noun = "" if group[-1].index is None else "node " if len(others) == 1 else "nodes "
@@ -73,9 +72,12 @@ def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[lis
 
 def repeats(findings: Iterable[Finding]) -> list[list[Finding]]:
     """Findings that say the same but for names and numbers, worst first, and of those the unfixable ones."""
-    groups = _grouped(
-        findings, lambda f: (f.rule, f.severity, f.stage, f.op, f.fixable, _PARTICULARS.sub("", f.message + f.advice))
-    )
+
+    def gist(f: Finding) -> Hashable:
+        words = (f.op, f.stage, _PARTICULARS.sub("", f.message + f.advice)) if f.severity != "info" else ()
+        return f.rule, f.severity, f.fixable, words
+
+    groups = _grouped(findings, gist)
     return sorted(groups, key=lambda group: (("error", "warning", "info").index(group[0].severity), group[0].fixable))
 
 
@@ -86,6 +88,14 @@ def like_fixes(fixes: Iterable[Fix]) -> list[list[Fix]]:
 def notes_of(fixes: Iterable[Fix]) -> list[str]:
     groups = _grouped(dict.fromkeys(note for fix in fixes for note in fix.notes), lambda n: _PARTICULARS.sub("", n))
     return [first + (f" ({len(rest):,} more like this.)" if rest else "") for first, *rest in groups]
+
+
+def symptom(finding: Finding) -> str:
+    """What the user would meet on the device."""
+    if finding.trt_error:
+        speaker = "TensorRT's builder" if finding.stage == "build" else "TensorRT"
+        return f"{speaker} says: {finding.trt_error}"
+    return _SILENT.get(finding.stage, "") if finding.severity == "error" else ""
 
 
 def next_step(finding: Finding) -> str:
@@ -161,7 +171,7 @@ def build_detail(build: Build) -> str:
     builder = f"{build.builder} ({release_name(build.release)})" if build.release not in ("", "rtx") else build.builder
     if build.status != "built":
         return f"({builder}{build.node and f', at node {build.node}'}): {build.message}"
-    kept = f"saved as {build.engine}" if build.engine else "not kept (--save-engine keeps it)"
+    kept = f"saved as {build.engine}" if build.engine else "not kept (`--save-engine` keeps it)"
     return f"by {builder}: {size(build.engine_bytes)}, {kept}. {build.message}".strip()
 
 
