@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 from onnx import TensorProto
 
-from onnxfix.engine import Builder, Dim, Node, NotStatic, Sym, Value, require
+from onnxfix.engine import Builder, Dim, Node, NotStatic, Value, require
 from onnxfix.facts.shapes_sampling import EXACT_DENOMINATOR, resized_axes
 from onnxfix.model import dtypes
 
@@ -18,6 +18,7 @@ from . import formula as f
 from .formula import Number
 from .resizing import Axis, Method, agree
 
+_LONGEST_AXIS = 1 << 16
 _MOST_REPEATS = 16
 _LARGEST_MATRIX = 1 << 22  # elements
 _REPEAT = Method("nearest", "asymmetric")
@@ -48,15 +49,15 @@ def new_size(node: Node, b: Builder, axis: Axis) -> Dim | Value:
     """The size that the axis gets, in terms that are at hand before the node."""
     if axis.new is None:
         return b.Gather(node.input(3), [resized_axes(node).index(axis.index)], axis=0)
-    if (
-        isinstance(axis.old, Sym)
-        and axis.scale
-        and not axis.fits
-        and Fraction(axis.scale).denominator > EXACT_DENOMINATOR
-    ):
-        # The facts have no formula for a size times a scale like 0.3.
-        return f.as_value(b, f.floor(f.length(b, axis.old) * axis.scale), TensorProto.INT64)
-    return axis.new
+    if axis.is_static or axis.scale is None or Fraction(axis.scale).denominator <= EXACT_DENOMINATOR:
+        return axis.new
+    # A scale like 0.3 is not exactly 3/10 in float, but it mostly gives the same sizes, and those need no floats.
+    ratio, sizes = Fraction(axis.scale).limit_denominator(1000), np.arange(_LONGEST_AXIS + 1)
+    scaled = np.floor(sizes.astype(np.float32) * np.float32(axis.scale))
+    if (scaled == sizes * ratio.numerator // ratio.denominator).all():
+        b.note(f"Axis {axis.index} is taken to be at most {_LONGEST_AXIS:,} long.")
+        return axis.old * ratio.numerator // ratio.denominator
+    return f.as_value(b, f.floor(f.length(b, axis.old) * axis.scale), TensorProto.INT64)
 
 
 def _weight(method: Method, distance: Number) -> Number:

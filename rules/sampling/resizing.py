@@ -75,7 +75,7 @@ class Method:
             return spread * several + (1 - several) * (start + end) * (old - 1) / 2
         centre = (at + 0.5) / scale
         if self.coordinates == "tf_half_pixel_for_nn":
-            return centre
+            return centre - (1 - ceil(minimum(abs(scale - 1), 1))) / 2  # a scale of 1 leaves the axis alone
         if self.coordinates == "half_pixel_symmetric":
             return centre - 0.5 + old / 2 * (1 - new / (scale * old))
         require(self.coordinates.endswith("half_pixel"), f"{self.coordinates} is no coordinate mode of ONNX")
