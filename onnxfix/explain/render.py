@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..report.wording import printable
 from .explanation import Cause, Explanation
 
 _MAX_QUOTED = 300
@@ -11,7 +12,7 @@ _MAX_LISTED = 10
 
 
 def render(explanation: Explanation) -> str:
-    return "\n".join(_printable(line) for line in _lines(explanation)) + "\n"
+    return "\n".join(printable(line) for line in _lines(explanation)) + "\n"
 
 
 def _lines(explanation: Explanation) -> Iterator[str]:
@@ -53,8 +54,3 @@ def _cause(heading: str, cause: Cause) -> Iterator[str]:
 
 def _shortened(text: str) -> str:
     return text if len(text) <= _MAX_QUOTED else f"{text[:_MAX_QUOTED]}..."
-
-
-def _printable(line: str) -> str:
-    """Logs and node names must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
