@@ -25,13 +25,12 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
         asymmetric = node.attr("coordinate_transformation_mode", "asymmetric") == "asymmetric"
         if follows or not asymmetric or target.has("resize-aligns-linear"):
             return
-    outcome = (
-        "follows the file, so it may differ from your framework"
-        if follows
-        else ("appears to apply it, so the engine may match PyTorch and differ from onnxruntime")
-    )
+    if follows:
+        outcome = "follows the file, so the engine may differ from your framework"
+    else:
+        outcome = "appears to apply it, so the engine may match PyTorch and differ from onnxruntime"
     yield Problem(
-        f"This linear {node.op} has no half-pixel offset, which PyTorch's bilinear interpolation has. {target} {outcome}.",
+        f"This linear {node.op} lacks the half-pixel offset of PyTorch's bilinear interpolation. {target} {outcome}.",
         advice="Compare the engine with your framework, or export at opset 11 or later with half-pixel coordinates.",
         severity="warning",
         stage="result",

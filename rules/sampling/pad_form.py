@@ -19,6 +19,7 @@ from onnxfix.engine import Context, Node, Problem
 ID = "pad-form"
 OPS = ("Pad",)
 
+_READ_AS_FLOAT = (TensorProto.FLOAT, TensorProto.DOUBLE)
 _ZEROS_ONLY = "This version of TensorRT only supports constant 0 padding!"
 
 
@@ -58,8 +59,9 @@ def _value_input(node: Node, ctx: Context) -> Iterator[Problem]:
         yield Problem(
             f"{target} needs Pad's value to be one number.", "The input constant_value is required to be a scalar."
         )
-    elif target.has("pad-by-slice") and not target.has("pad-typed-value") and node.attr("mode") == "constant":
-        if ctx.is_weights(value) and value.dtype not in (TensorProto.FLOAT, TensorProto.DOUBLE) and _has_value(node):
+    elif ctx.is_weights(value) and value.dtype not in _READ_AS_FLOAT and node.attr("mode") == "constant":
+        untyped = target.has("pad-by-slice") and not target.has("pad-typed-value")
+        if untyped and _has_value(node):
             yield Problem(f"{target} reads Pad's value, a {value.describe()}, as if it were a FLOAT.", stage="result")
 
 

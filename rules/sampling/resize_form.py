@@ -65,7 +65,7 @@ def _modes(node: Node, ctx: Context) -> Iterator[Problem]:
     taken = _FEW_MODES.get((mode, given), ())
     if taken and coordinates in (*_HALF_PIXEL, "asymmetric", "align_corners") and coordinates not in taken:
         yield Problem(
-            f"For a {mode} Resize with {given}, {ctx.target} takes {' or '.join(taken)} coordinates, not {coordinates}.",
+            f"This {mode} Resize has {given} and {coordinates} coordinates. {ctx.target} takes {' or '.join(taken)}.",
             f"resizes when {given} are provided!",
         )
     output = node.output
@@ -83,7 +83,7 @@ def _axes(node: Node, ctx: Context) -> Iterator[Problem]:
     sizes, scales = node.optional(3), node.optional(2)
     if not target.has("resize-axes"):
         yield Problem(
-            f"{target} ignores Resize's axes = {node.attr('axes')}, and expects a scale or size for every axis in order.",
+            f"{target} ignores Resize's axes = {node.attr('axes')}, and expects a scale or size for every axis.",
             "" if sizes or len(axes) == data.rank else "The shape of input scales must align with the input rank.",
             "Export at opset 17 or lower.",
             stage="result" if len(axes) == data.rank else "parse",
@@ -94,10 +94,7 @@ def _axes(node: Node, ctx: Context) -> Iterator[Problem]:
             "Currently, `axes` attribute is supported with `scales` tensor only when it's trivial",
         )
     elif sizes and ctx.is_weights(sizes) and not all(isinstance(d, int) or a in axes for a, d in enumerate(data.dims)):
-        yield Problem(
-            f"{target} can't fill in a dynamic dimension that Resize's axes and constant sizes leave out.",
-            stage="build",
-        )
+        yield Problem(f"{target} can't fill in a dynamic dimension that Resize's axes and constant sizes leave out.")
 
 
 def _outer_axes(node: Node, ctx: Context) -> Iterator[Problem]:
@@ -108,14 +105,18 @@ def _outer_axes(node: Node, ctx: Context) -> Iterator[Problem]:
     scales = None if node.optional(3) else resize_scales(node)
     stored = scales is not None and ctx.is_weights(scales)
     if scales and stored:
-        changed = [axis for axis, scale in zip(resized_axes(node), scales.entries(), strict=False) if scale != 1]
+        changed = sorted(a for a, scale in zip(resized_axes(node), scales.entries(), strict=False) if scale != 1)
     else:
         pairs = enumerate(zip(node.input(0).dims, node.output.dims, strict=True))
         changed = [axis for axis, (old, new) in pairs if isinstance(new - old, int) and new != old]
-    if changed and min(changed) < node.input(0).rank - most:
-        yield Problem(
-            f"This {node.op} changes axis {min(changed)}, and {ctx.target} does {mode} interpolation only on the last {most}.",
-            f"This version of TensorRT only supports {mode} resizing on the outermost {most} dimensions." * stored,
-            "Interpolate in NCHW layout.",
-            stage="parse" if stored and "axes" not in node.attrs else "build",
-        )
+    if not changed or changed[0] >= node.input(0).rank - most:
+        return
+    message = f"This {node.op} changes axis {changed[0]}, and {ctx.target} is {mode} only on the last {most} axes."
+    advice = "Interpolate in NCHW layout."
+    if stored and "axes" not in node.attrs:
+        error = f"This version of TensorRT only supports {mode} resizing on the outermost {most} dimensions."
+        yield Problem(message, error, advice)
+    else:
+        # Given sizes, TensorRT-RTX builds a cubic one against its documentation.
+        doubtful = mode == "cubic" and ctx.target.is_rtx
+        yield Problem(message, "", advice, "warning" if doubtful else "error", "build")

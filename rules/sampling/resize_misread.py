@@ -58,20 +58,19 @@ def _positions(method: Method, axes: list[Axis], ctx: Context) -> Iterator[Probl
         yield Problem(message, stage="result")
     elif uneven := [axis for axis in axes if not agree(method, method, [axis], by_sizes=True)]:
         axis = max(uneven, key=lambda axis: axis.is_static)
+        verb = "is not" if axis.is_static else "may not be"
         yield Problem(
-            f"The scale {axis.scale:g} times the size of axis {axis.index} {'is' if axis.is_static else 'may'} not "
-            f"{'' if axis.is_static else 'be '}a whole number. {target} then scales by the ratio of the sizes and ONNX by "
-            "the scale, so they sample at other positions.",
+            f"The scale {axis.scale:g} times the size of axis {axis.index} {verb} a whole number. {target} then "
+            "scales by the ratio of the sizes and ONNX by the scale, so they sample at other positions.",
             advice="Give the interpolation a size, or use inputs that the scale divides evenly.",
             severity="error" if axis.is_static else "warning",
             stage="result",
         )
-    elif method.mode == "nearest" and method.rounding == BY_DIRECTION:
-        if not agree(method, replace(method, rounding="floor"), axes):
-            yield Problem(
-                f"Where a nearest Resize of opset 10 shrinks, onnxruntime rounds positions up. {target} rounds them "
-                "down, as PyTorch does.",
-                advice="Export at opset 11 or later, which names the rounding.",
-                severity="warning",
-                stage="result",
-            )
+    elif method.rounding == BY_DIRECTION and not agree(method, replace(method, rounding="floor"), axes):
+        yield Problem(
+            f"Where a nearest Resize of opset 10 shrinks, onnxruntime rounds positions up. {target} rounds them "
+            "down, as PyTorch does.",
+            advice="Export at opset 11 or later, which names the rounding.",
+            severity="warning",
+            stage="result",
+        )

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class Axis:
         if self.scale is None or self.scale.is_integer():
             return True
         if isinstance(self.old, int) and isinstance(self.new, int):
-            return abs(self.old * self.scale - self.new) <= 1e-6 * self.new
+            return self.scale == _ratio(self.new, self.old)
         ratio = Fraction(self.scale)
         return exact_divide(self.old * ratio.numerator, ratio.denominator) is not None
 
@@ -109,7 +110,7 @@ def method_of(node: Node) -> Method:
     mode = node.attr("mode", "nearest").removeprefix("bi")
     require(mode in ("nearest", "linear", "cubic"), f"{mode} is no mode of {node.op}")
     if node.opset < 11:
-        return Method(mode, "asymmetric", "floor" if node.op == "Upsample" else BY_DIRECTION)
+        return Method(mode, "asymmetric", BY_DIRECTION if (node.op, mode) == ("Resize", "nearest") else "floor")
     coordinates = node.attr("coordinate_transformation_mode")
     if mode == "nearest":
         return Method(mode, coordinates, node.attr("nearest_mode"))
@@ -121,7 +122,8 @@ def resizing(node: Node) -> tuple[Method, list[Axis]]:
     """The method, with what has no effect left out, and the axes that change."""
     method, axes = method_of(node), list(_axes(node))
     require(all(axis.old != 0 and axis.new != 0 for axis in axes), "the tensor is empty")
-    axes = [axis for axis in axes if axis.scale != 1 or axis.crop != (0, 1)]
+    same_size = all(axis.new == axis.old for axis in axes)  # then the input is copied, whatever the scales
+    axes = [axis for axis in axes if not (same_size or axis.scale == 1) or axis.crop != (0, 1)]
     grows = [
         axis.scale >= 1 if axis.scale else axis.new is not None and at_least(axis.new - axis.old, 0) for axis in axes
     ]
@@ -165,7 +167,7 @@ def _axes(node: Node) -> Iterator[Axis]:
             raise NotStatic("its scales follow from dynamic dimensions")
 
 
-def _quotients(scales: Value) -> list:
+def _quotients(scales: Value) -> list[Any]:
     """Each scale, or the two sizes that it is the quotient of: before opset 11, exporters write a wanted size so."""
     entries = scales.entries()
     if concat := scales.made_by("Concat"):
@@ -173,15 +175,13 @@ def _quotients(scales: Value) -> list:
     if (step := scales.made_by("Cast", "Identity", "Unsqueeze")) and step.input(0).dtype == scales.dtype:
         return _quotients(step.input(0))
     if (div := scales.made_by("Div")) and all(operand.size == scales.size for operand in div.operands):
-        pairs = zip(
-            *([int(e) if isinstance(e, float) and e.is_integer() else e for e in v.entries()] for v in div.operands),
-            strict=True,
-        )
-        return [
-            e if isinstance(e, int | float) or isinstance(p[0], float) else p
-            for e, p in zip(entries, pairs, strict=True)
-        ]
+        sides = zip(entries, div.input(0).entries(), div.input(1).entries(), strict=True)
+        return [entry if isinstance(entry, int | float) else (_whole(new), _whole(old)) for entry, new, old in sides]
     return entries
+
+
+def _whole(entry: Dim | float | None) -> Dim | None:
+    return (int(entry) if entry.is_integer() else None) if isinstance(entry, float) else entry
 
 
 def _telling_sizes(axis: Axis) -> list[Axis]:

@@ -32,11 +32,17 @@ def grid_sample(given, opset):
 
 def test_the_new_mode_names_are_taken_for_nearest():
     linear = grid_sample('<mode="linear">', 20)
-    assert [(finding.rule, finding.stage) for finding in errors(linear, "10.3")] == [("grid-sample-mode", "result")]
+    assert [(finding.rule, finding.stage) for finding in errors(linear, "10.3")] == [("grid-sample-form", "result")]
     assert ops(assert_repaired(linear, "10.3")) == ["GridSample"]
     assert_repaired(grid_sample('<mode="cubic">', 20), "10.3")
     assert_left_alone(grid_sample('<mode="bilinear">', 16), "10.3")
     assert_left_alone(grid_sample("", 20), "10.3")
+
+
+def test_a_half_image_with_a_float_grid():
+    proto = model("(float16[N,2,5,6] x, float[N,3,4,2] grid) => (float16[N,2,3,4] y) { y = GridSample(x, grid) }", 16)
+    assert ops(assert_repaired(proto, "rtx")) == ["Cast", "GridSample", "Cast"]
+    assert_left_alone(proto, "10.3")
 
 
 @pytest.mark.parametrize("aligned", [0, 1])
