@@ -1,0 +1,1 @@
+"""Operators that work on each element alone: activations, arithmetic, comparisons, logic and bits."""

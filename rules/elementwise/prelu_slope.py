@@ -1,0 +1,32 @@
+"""PRelu's slope has one entry per channel, in a shape that does not broadcast.
+
+Some exporters write the slope as [C] for an NCHW input. From opset 7 that lines up with the last axis, and TensorRT
+prints `slope tensor must be unidirectional broadcastable to input tensor`.
+
+`repair` reshapes the slope to [C, 1, 1], which is what was meant.
+"""
+
+from collections.abc import Iterator
+
+from onnxfix.engine import Builder, Context, Node, Problem, Replacement, require
+
+ID = "prelu-slope"
+OPS = ("PRelu",)
+COST = 15
+
+
+def find(node: Node, ctx: Context) -> Iterator[Problem]:
+    x, slope = node.input(0), node.input(1)
+    pairs = zip(reversed(x.dims), reversed(slope.dims), strict=False)
+    if any(isinstance(size, int) and isinstance(own, int) and own not in (1, size) for size, own in pairs):
+        yield Problem(
+            f"The slope is {slope.describe()}, which does not broadcast to {x.describe()}.",
+            "slope tensor must be unidirectional broadcastable to input tensor",
+            "Export the slope with an axis of 1 for each axis after the channels.",
+        )
+
+
+def fix(node: Node, b: Builder) -> Replacement:
+    x, slope = node.operands
+    require(x.rank > 2 and slope.size == max(slope.static_dims) == x.dims[1], "the slope is not one per channel")
+    return b.PRelu(x, b.reshape(slope, [slope.size] + [1] * (x.rank - 2)))

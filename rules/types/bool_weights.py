@@ -1,0 +1,39 @@
+"""A node reads a constant BOOL mask, which TensorRT 7 scrambles.
+
+Its parser copies the bytes of BOOL weights as if each four were one INT32. The engine builds, and masks the wrong
+elements. Attention with a stored causal mask is the usual victim.
+
+`repair` stores the mask as FLOAT, and compares it with 0.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value
+from onnxfix.model.dtypes import BOOL
+
+ID = "bool-weights"
+COST = 12
+
+
+def _scrambled(node: Node, ctx: Context) -> dict[int, Value]:
+    masks = {index: value for index, value in enumerate(node.inputs) if value and value.dtype == BOOL}
+    if not masks or ctx.target.has("bool-weights") or not ctx.target.has("bool-tensors"):
+        return {}
+    if node.inner_graphs or node.op in ("Dropout", "Shape", "Size", "CastLike"):  # these make no tensor of it
+        return {}
+    # A single true survives: it is the first byte.
+    return {i: v for i, v in masks.items() if ctx.is_weights(v) and v.size and not (v.size == 1 and v.scalar())}
+
+
+def find(node: Node, ctx: Context) -> Iterator[Problem]:
+    for value in _scrambled(node, ctx).values():
+        message = f"{ctx.target} scrambles the BOOL constant {value.name}, so the wrong elements count as true."
+        yield Problem(message, advice="Store the mask as float.", stage="result")
+
+
+def fix(node: Node, b: Builder) -> Replacement:
+    masks = _scrambled(node, b.ctx)
+    compared = {index: b.Greater(b.const(value.array.astype(np.float32)), 0) for index, value in masks.items()}
+    return compared[0] if node.op == "Identity" else b.swap(node, compared)

@@ -1,0 +1,116 @@
+"""An input or output of the model has a type that the release can't bind.
+
+TensorRT binds only tensors, not sequences or optionals, and only of the types that it has: see `tensor-type`. A UINT8
+image needs 8.5, and 5.1 and 6.0 take no BOOL or INT64 input. It prints `Unsupported ONNX data type: UINT8 (2)` or
+`Failed to convert ONNX date type to TensorRT data type`.
+
+`repair --cast-io` declares these inputs and outputs, and no others, in a type that the release has. They keep their
+names, shapes and values, and the application must then feed and read the new type.
+"""
+
+from collections.abc import Iterator
+
+import onnx
+
+from onnxfix.engine import Context, Node, Problem, Value
+from onnxfix.model import dtypes
+from onnxfix.model.dtypes import FLOAT, FLOATS, INT32, INT64, INTEGERS, type_name
+
+from .carried import Carried, bits, is_carried, source_of
+from .support import is_misused, is_plain, known_types, only_quantized, wide_integer
+
+ID = "io-type"
+
+_ERROR = "Failed to convert ONNX date type to TensorRT data type."
+
+
+def _container(value: Value) -> str:
+    kind = value.declared and value.declared.type.WhichOneof("value")
+    return kind.removesuffix("_type").replace("_", " ") if kind and kind != "tensor_type" else ""
+
+
+def _is_index(value: Value) -> bool:
+    return any(user.op.startswith(("Gather", "Scatter")) and user.optional(1) is value for user in value.users)
+
+
+def _needs_floats(value: Value, ctx: Context) -> bool:
+    """Whether it is an integer input that is cast to a float, on a release that has no such Cast."""
+    cast = any(user.op == "Cast" and user.output.dtype in FLOATS for user in value.users)
+    return cast and value.dtype in INTEGERS and not ctx.target.has("any-cast") and not _is_index(value)
+
+
+def _problem(value: Value, ctx: Context, role: str) -> Problem | None:
+    target, name = ctx.target, type_name(value.dtype)
+    if container := _container(value):
+        message = f"The {role} {value.name} is of {container} type, and TensorRT binds only tensors."
+        return Problem(message, _ERROR, "Export it as one or more plain tensors.", tensor=value.name)
+    advice = "Export it as float."
+    if _stand_in(value, ctx):
+        advice = f"Repair with --cast-io to make it {type_name(_stand_in(value, ctx))}, or export it so."
+    lacking = value.dtype == INT64 and role == "input" and not target.has("int64-inputs")
+    if lacking or value.dtype not in known_types(target) or (role == "input" and not value.dtype):
+        message = f"The {role} {value.name} is {name}, which {target} can't bind."
+        return Problem(message, f"Unsupported ONNX data type: {name} ({value.dtype})", advice, tensor=value.name)
+    if is_misused(target, value):
+        message = f"The {role} {value.name} holds ordinary numbers as {name}, which is a quantized float to {target}."
+        return Problem(message, advice=advice, stage="build", tensor=value.name)
+    if not target.has("any-cast") and (_needs_floats(value, ctx) if role == "input" else is_carried(value)):
+        message = f"The {role} {value.name} is {name}, and {target} can't cast it."
+        return Problem(message, advice=advice, tensor=value.name)
+    return None
+
+
+def _stand_in(value: Value, ctx: Context) -> int:
+    """The type that --cast-io gives it, or UNKNOWN."""
+    dtype, target = value.dtype, ctx.target
+    if not (dtype in dtypes.NUMPY_NATIVE or dtype in FLOATS) or (value.is_input and value.is_output):
+        return dtypes.UNKNOWN
+    if is_carried(value) and not target.has("any-cast"):
+        return source_of(value).dtype
+    quantized = (dtype == dtypes.UINT8 or only_quantized(target, dtype)) and not (is_plain(value) or value.is_constant)
+    if quantized or not (value.is_input or value.producer):
+        return dtypes.UNKNOWN
+    if dtype not in INTEGERS or bits(dtype) < 32 or _needs_floats(value, ctx):
+        return FLOAT
+    return INT32 if dtype == INT64 else wide_integer(target)
+
+
+def _refused(ctx: Context) -> Iterator[tuple[Value, Problem]]:
+    for role, values in (("input", ctx.graph.feeds), ("output", ctx.graph.outputs)):
+        for value in dict.fromkeys(values):
+            if value.dtype != FLOAT and (problem := _problem(value, ctx, role)):
+                yield value, problem
+
+
+def find_in_model(ctx: Context) -> Iterator[Problem]:
+    return (problem for _, problem in _refused(ctx))
+
+
+def take_over(old: Value, dtype: int, ctx: Context) -> Value:
+    """A tensor of another type, which takes the name and the place of an input or output."""
+    new, graph = Value(old.name, dtype, old.shape), ctx.graph
+    new.is_input, new.is_output = old.is_input, old.is_output
+    if old.declared:
+        new.declared = onnx.ValueInfoProto()
+        new.declared.CopyFrom(old.declared)
+        new.declared.type.tensor_type.elem_type = dtype
+    graph.inputs = [new if value is old else value for value in graph.inputs]
+    graph.outputs = [new if value is old else value for value in graph.outputs]
+    old.name, old.declared = ctx.model.fresh(f"{old.name}/{type_name(old.dtype).lower()}"), None
+    old.is_input = old.is_output = False
+    return new
+
+
+def fix_model(ctx: Context) -> Iterator[str]:
+    if not ctx.options.cast_io:
+        return
+    for old, dtype in [(value, _stand_in(value, ctx)) for value, _ in _refused(ctx)]:
+        if not dtype:
+            continue
+        new = take_over(old, dtype, ctx)
+        if old.producer:
+            ctx.graph.nodes.append(Node("Cast", [old], [new], {"to": dtype}, ctx.opset, old.producer.origin))
+        elif old.users:
+            ctx.graph.nodes.insert(0, Carried("Cast", [new], [old], {"to": old.dtype}, ctx.opset, old.users[0].origin))
+        role = "input" if new.is_input else "output"
+        yield f"The {role} {new.name} is now {type_name(dtype)}, in place of {type_name(old.dtype)}."
