@@ -148,7 +148,7 @@ def slice_cuts(node: Node) -> list[Cut]:
     return list(map(Cut, named, starts, ends, steps.ints() if steps else [1] * len(starts)))
 
 
-def _position(bound: Dim | None, dim: Dim) -> Dim | None:
+def forward_position(bound: Dim | None, dim: Dim) -> Dim | None:
     """A forward slice's bound, counted from the front and clamped."""
     if bound is None:
         return None
@@ -159,17 +159,21 @@ def _position(bound: Dim | None, dim: Dim) -> Dim | None:
     return dim - minimum(-bound, dim) if at_least(-bound, 1) else None
 
 
+def sliced_positions(start: int, end: int, step: int, size: int) -> range:
+    # Python would make a backward start below -size empty; ONNX clamps it to the first element.
+    return range(size)[max(start, -size) if step < 0 else start : end : step]
+
+
 def sliced_size(cut: Cut, dim: Dim) -> Dim | None:
     _, start, end, step = cut
     if isinstance(dim, int) and isinstance(start, int) and isinstance(end, int):
-        # Python would make a backward start below -dim empty; ONNX clamps it to the first element.
-        return len(range(dim)[max(start, -dim) if step < 0 else start : end : step])
+        return len(sliced_positions(start, end, step, dim))
     if step < 0:
         whole = isinstance(start, int) and isinstance(end, int) and end <= -INT32_MAX and not -1 != start < INT32_MAX
         return (dim - step - 1) // -step if whole else None
     # Where the result is not empty, a start from the front and an end from the back are never clamped.
-    first = start if start is not None and at_least(start, 0) else _position(start, dim)
-    last = dim + end if isinstance(end, int) and -INT32_MAX < end < 0 else _position(end, dim)
+    first = start if start is not None and at_least(start, 0) else forward_position(start, dim)
+    last = dim + end if isinstance(end, int) and -INT32_MAX < end < 0 else forward_position(end, dim)
     if first is None or last is None:
         return None
     if isinstance(start, int) and isinstance(end, int) and end == start + 1 != 0:
@@ -209,9 +213,17 @@ def _gather_nd(node: Node) -> Shape:
     return [*indices.dims[:-1], *node.input(0).dims[node.attr("batch_dims", 0) + indices.static(-1) :]]
 
 
-@shape_of("Scatter", "ScatterElements", "ScatterND", "ReverseSequence")
+@shape_of("Scatter", "ScatterElements", "ScatterND", "TensorScatter", "ReverseSequence", "Trilu")
 def _scatter(node: Node) -> Shape:
     return node.input(0).dims
+
+
+@shape_of("OneHot")
+def _one_hot(node: Node) -> Shape:
+    dims: list[Dim | None] = list(node.input(0).dims)
+    (axis,), (depth,) = normal_axes([node.attr("axis")], len(dims) + 1), node.input(1).entries()
+    dims.insert(axis, int(depth) if isinstance(depth, float) else depth)
+    return dims
 
 
 @shape_of("Expand")

@@ -1,0 +1,51 @@
+"""A tensor has no elements.
+
+TensorRT 7.0 has no empty tensors. Up to 8.2 the parser turns empty weights into a float scalar with no value, which
+fails at the layer that reads it. They come from `torch.cat` with an empty list, and from reshaping to a scalar.
+
+`repair` leaves empty parts out of a Concat, and reshapes to a scalar with Squeeze.
+"""
+
+from collections.abc import Iterator
+
+from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value
+
+ID = "empty-tensor"
+COST = 14
+
+# Their importers take empty weights for an omitted input.
+_READ_AS_OMITTED = ("Resize", "Upsample", "Reduce", "Squeeze", "Split", "Pad", "Clip")
+_ADVICE = "Leave the empty tensor out of the model."
+
+
+def _is_empty(value: Value) -> bool:
+    return value.shape is not None and 0 in value.shape
+
+
+def _reads_empty_weights(node: Node, ctx: Context) -> bool:
+    to_scalar = node.op == "Reshape" and ctx.target.has("reshape-to-scalar")
+    operands = node.operands[:1] if to_scalar or node.op.startswith(_READ_AS_OMITTED) else node.operands
+    return any(_is_empty(value) and ctx.is_weights(value) for value in operands)
+
+
+def find(node: Node, ctx: Context) -> Iterator[Problem]:
+    target = ctx.target
+    empty = [value for value in (*node.operands, *node.outputs) if _is_empty(value)]
+    if not empty or target.has("empty-weights") or not target.has("explicit-batch") or node.op == "Constant":
+        return
+    if _reads_empty_weights(node, ctx):
+        message = f"This {node.op} reads empty weights, which {target} takes for a float scalar with no value."
+        yield Problem(message, "Assertion failed: convertOnnxWeights", _ADVICE, stage="build")
+    elif not target.has("empty-tensors") and node.op != "Shape":
+        for value in [value for value in empty if not ctx.is_weights(value)][:1]:
+            message = f"{target} has no empty tensors, and {value.name} is {value.describe()}."
+            yield Problem(message, advice=_ADVICE, stage="build")
+
+
+def fix(node: Node, b: Builder) -> Replacement:
+    data = node.input(0)
+    if node.op == "Concat" and (parts := [value for value in node.operands if not _is_empty(value)]):
+        return b.concat(parts, node.attr("axis"))
+    if node.op == "Reshape" and node.output.shape == ():
+        return b.Squeeze(data, list(range(data.rank))) if data.rank else data
+    return data if node.op in ("Expand", "Tile") and _is_empty(node.input(1)) else None
