@@ -49,6 +49,7 @@ class Driver:
         self.applied: list[Applied] = []
         self.remaining: list[Problem] = []
         self._changed: set[Value] = set()  # whose facts are newer than those of their users
+        self._restated = False
 
     def run(self) -> None:
         ctx = self.ctx
@@ -57,10 +58,10 @@ class Driver:
             count_users(ctx.graph)
         for _ in range(_MOST_ROUNDS):
             before, self.remaining = len(self.applied), []
-            self._changed.clear()
+            self._changed, self._restated = set(), False
             self._fix_model()
             self._sweep(ctx.graph)
-            if len(self.applied) == before:
+            if len(self.applied) == before and not self._restated:
                 return
             prune(ctx.graph)
             refresh(ctx)
@@ -91,6 +92,7 @@ class Driver:
                 self._infer_again(node)
             if node.opset != ctx.opset:
                 opsets.restate(node, ctx.opset)
+                self._restated |= not (node.verbatim or node.misfit)
             problems = ctx.problems(node)
             b = Builder(ctx, node)
             if fixed := b.fix(node, problems):

@@ -113,7 +113,7 @@ class Verdict:
         node = problem.node
         if node is not None and problem.rule != OPSET_LIMIT:
             if cut := self._cut_before(node):
-                steps.append(f"Sizes here depend on the data. To leave that part to the host: {cut}")
+                steps.append(f"Sizes here depend on the data. To leave that part to the host: `{cut}`.")
             elif isinstance(problem.declined, NotStatic) or "dynamic" in problem.message + problem.advice:
                 steps.append(self._shape_flags)
             if release := self._first_release_for(node):
@@ -125,7 +125,7 @@ class Verdict:
         dynamic = [value for value in self.outcome.model.graph.feeds if value.shape and not value.is_static]
         sizes = [(v.name, "x".join(str(d) if isinstance(d, int) else f"<{d}>" for d in v.dims)) for v in dynamic]
         flags = " ".join(f"--shape {quote(name)}={dims}" for name, dims in sizes)
-        return flags and f"With fixed input sizes it may be repairable: {flags}."
+        return flags and f"With fixed input sizes it may be repairable: `{flags}`."
 
     def _cut_before(self, node: Node) -> str:
         if not any(depends_on_data(dim) for value in (*node.operands, *node.outputs) for dim in value.shape or ()):

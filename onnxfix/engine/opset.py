@@ -50,6 +50,10 @@ def restated(node: Node, opset: int) -> Node:
             del twin.attrs[name]
     if fault := schema_fault(twin):
         raise Unknown(fault)
+    # What has become an attribute is no tensor of the graph any more.
+    for moved in forms.written_as_attributes(twin.op, opset):
+        if moved.position < len(twin.inputs) and (value := twin.inputs[moved.position]) and value.name:
+            twin.inputs[moved.position] = Value.of("", value.array)
     return twin
 
 

@@ -42,9 +42,9 @@ def _static(entries: list[Any], what: str) -> list[Any]:
 
 
 def count_axes_from_front(node: Node) -> None:
-    """Negative axes came with opset 11."""
+    """Negative axes came with opset 11, except for a few operators."""
     axis = node.attr("axis")
-    if isinstance(axis, int) and axis < 0 and node.op not in ("TopK", "OneHot", "LpNormalization"):
+    if isinstance(axis, int) and axis < 0 and node.op not in ("Gather", "LpNormalization", "OneHot", "TopK"):
         node.attrs["axis"] = axis + node.input(0).rank
     if node.op in (*REDUCTIONS, "Squeeze", "Unsqueeze", "Slice"):
         index = 3 if node.op == "Slice" else 1
@@ -76,6 +76,11 @@ def _slice(node: Node, opset: int) -> None:
     if opset < 10 and (steps := node.optional(4)):
         require(set(steps.ints()) == {1}, "Slice has no steps there")
         del node.inputs[4:]
+    if opset == 10 != node.opset:
+        # ONNX's inference for this version keeps the name of a dynamic axis that is cut, and onnxruntime trusts it.
+        old, new = node.input(0).dims, node.output.dims
+        kept = all(isinstance(a, int) or a == b for a, b in zip(old, new, strict=True))
+        require(kept, "onnxruntime mis-sizes a Slice of a dynamic axis there")
 
 
 @_changes("Split")

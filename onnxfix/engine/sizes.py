@@ -51,7 +51,7 @@ def _shape(b: Builder, value: Value) -> Value:
     return b.remember(("Shape", value), lambda: b.Shape(value))
 
 
-def _at_hand(b: Builder) -> Iterator[Value]:
+def at_hand(b: Builder) -> Iterator[Value]:
     """Tensors that the fix may read: nearest first."""
     waiting, seen = deque(b.root.operands), set()
     while waiting and len(seen) < _MOST_SEARCHED:
@@ -71,7 +71,7 @@ def _size(b: Builder, dim: Dim) -> Value:
 
 
 def _read(b: Builder, dim: Sym) -> Value | None:
-    for value in _at_hand(b):
+    for value in at_hand(b):
         if value.shape and dim in value.shape:
             return b.Gather(_shape(b, value), [value.shape.index(dim)], axis=0)
     return None

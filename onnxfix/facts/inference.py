@@ -7,6 +7,7 @@ from ..model.dims import Dim, depends_on_data, symbol
 from ..model.graph import Graph, Node, Unknown, Value
 from ..model.importer import declared_facts
 from . import constants, fallback, shape_arithmetic, subgraphs
+from . import shapes_fused as shapes_fused
 from . import shapes_layers as shapes_layers
 from . import shapes_layout as shapes_layout
 from . import shapes_math as shapes_math

@@ -130,6 +130,10 @@ def _compute(node: Node) -> Any:
         return MOVERS[node.op](node, _items(data), *others)
     if node.op == "ReduceProd" and node.output.size == 1:
         return _array([_on_sizes(lambda *sizes: product(sizes))(*_items(data).flat)], node.output.static_dims)
+    if node.op == "OneHot":  # how repeat_interleave() places its count
+        depth, indices = int(node.input(1).scalar()), data.array[..., None]
+        hot = (indices == np.arange(depth)) | (indices == np.arange(-depth, 0))
+        return _items(node.input(2))[np.moveaxis(hot, -1, node.attr("axis")).astype(int)]
     function = _ELEMENTWISE.get(node.op)
     if node.op == "Div":
         function = _on_sizes(_divide_floats if data.dtype in dtypes.FLOATS else _divide_integers)

@@ -144,7 +144,7 @@ class Value:
         if self._array is not None:
             return self._array
         if self.compute is None:
-            raise (NotStatic if self.from_shape else Unknown)(f"{self.name} is known only at run time")
+            raise (NotStatic if self.from_shape else Unknown)(f"the tensor {self.name} is known only at run time")
         array = self.compute()
         if array.size <= CACHED_ELEMENTS:
             self._array = array

@@ -113,7 +113,9 @@ class _Importer:
         bound = {**{attribute.name: attribute for attribute in function.attribute_proto}, **given}
         nodes = self.nodes(function.node, scope, default_opset(function.opset_import, call.opset), index, bound)
         self.calls.pop()
-        return Graph([], [self.lookup(scope, name) for name in function.output], [], nodes)
+        # ONNX's own bodies leave out the outputs that the call does not ask for.
+        asked = zip(function.output, call.outputs, strict=False)
+        return Graph([], [self.lookup(scope, name) if value.name else value for name, value in asked], [], nodes)
 
     def nodes(
         self,

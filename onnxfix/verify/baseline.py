@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -75,12 +76,22 @@ def _record(
         if feed is None:
             runs = _search(runner, hints, pinned, styles, min(most, 3 if runner.small else 2))
         else:
-            runs = [_run(runner, feed)]
+            runs = [_run(runner, feed), *(_at_another_size(runner, feed, pinned) if most > 1 else ())]
     except DoesNotRun as error:
         return Baseline(trouble=str(error))
-    one_size = feed is None and is_dynamic(runner.inputs, pinned) and all(run.shapes == runs[0].shapes for run in runs)
+    one_size = is_dynamic(runner.inputs, pinned) and all(run.shapes == runs[0].shapes for run in runs)
     blank = not any(_says_something(list(run.outputs.values())) for run in runs)
     return Baseline(runs, "", runner.mode, frozenset(hints.random_tensors()), one_size, blank)
+
+
+def _at_another_size(runner: Runner, feed: dict[str, Any], pinned: dict[str, Shape]) -> list[Run]:
+    """The caller's data twice over, along the first dynamic dimension for which the model takes that."""
+    free = [port for port in runner.inputs if port.dims and port.name not in pinned and not port.sequence]
+    for name in dict.fromkeys(dim for port in free for dim in port.dims or () if isinstance(dim, str)):
+        doubled = {port.name: np.tile(feed[port.name], [1 + (dim == name) for dim in port.dims or ()]) for port in free}
+        with suppress(DoesNotRun):
+            return [_run(runner, feed | doubled)]
+    return []
 
 
 def _search(runner: Runner, hints: Hints, pinned: dict[str, Shape], styles: Sequence[Style], wanted: int) -> list[Run]:

@@ -48,7 +48,7 @@ def compare_with_framework(model: Source, inputs: Any, expected: Any) -> Verific
         if isinstance(expected, Mapping) and not any(port.name in expected for port in ports):
             expected = list(expected.values())  # the export did not keep the module's names for its results
         wanted = by_name(expected, ports, "output")
-        baseline = record_baseline(path, () if inputs is None else inputs, None)
+        baseline = record_baseline(path, () if inputs is None else inputs, None, most=1)
     if not baseline.runs:
         return Verification("not verified", f"onnxruntime cannot run the model: {baseline.trouble}")
     run = baseline.runs[0]

@@ -78,5 +78,5 @@ def fix(node: Node, b: Builder) -> Replacement:
         dims = [node.input(0).dims[cut.axis] for cut in slice_cuts(node)]
         ends = zip(node.input(2).ints(), dims, strict=True)
         arrays[2] = np.array([min(end, dim) if isinstance(dim, int) else end for end, dim in ends], np.int64)
-    narrow = {index: b.const(array.clip(-INT32_MAX, INT32_MAX).astype(np.int32)) for index, array in arrays.items()}
+    narrow = {index: b.const(array.clip(INT32_MIN, INT32_MAX).astype(np.int32)) for index, array in arrays.items()}
     return b.swap(node, narrow)

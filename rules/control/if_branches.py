@@ -21,6 +21,8 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
     target = ctx.target
     if node.op not in target.operators or ctx.is_weights(node.input(0)):
         return
+    if node.input(0).is_constant and target.has("if-folds-condition"):
+        return
     for a, b in zip(node.attrs["then_branch"].outputs, node.attrs["else_branch"].outputs, strict=False):
         if not alike(a.current, b.current):
             layer = "IIfConditionalOutputLayer inputs must have the same shape."

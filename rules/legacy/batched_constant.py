@@ -77,6 +77,6 @@ def fix(node: Node, b: Builder) -> Replacement:
     sample = _sample(node)
     if sample is None:
         return None
-    fitting = (x for x in sizes._at_hand(b) if has_batch(x) and x.dtype == result.dtype and x.shape)
+    fitting = (x for x in sizes.at_hand(b) if has_batch(x) and x.dtype == result.dtype and x.shape)
     like = next((x for x in fitting if x.dims[0] == result.dims[0]), None)
     return like and _repeated(b, sample, result.dims, like)

@@ -7,7 +7,7 @@ Many layers take only floats, and arithmetic takes no BOOL. Depending on the lay
 from collections.abc import Iterator
 
 from onnxfix.engine import Context, Node, Problem
-from onnxfix.model.dtypes import type_name
+from onnxfix.model.dtypes import UINT8, type_name
 
 from .table import inputs, limits, problem, role
 
@@ -17,7 +17,8 @@ ID = "input-type"
 def find(node: Node, ctx: Context) -> Iterator[Problem]:
     for limit in limits(node, ctx, "types", "not_types"):
         for index, value in inputs(node, limit):
-            name = type_name(value.dtype)
+            # Weights of this type are widened as they are read.
+            name = "INT32" if value.dtype == UINT8 and ctx.is_weights(value) else type_name(value.dtype)
             if value.dtype and (name in limit.not_types if limit.not_types else name not in (limit.types or ())):
                 message = f"{ctx.target} takes no {name} as {role(node, index)}."
                 yield problem(limit, message, "Compute this part of the model in float.")

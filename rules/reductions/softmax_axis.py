@@ -23,6 +23,11 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
     if node.op == "Hardmax":
         if node.opset < 13 and ctx.target.has("hardmax-reshapes-by-constant"):
             yield from _dynamic_hardmax(node, ctx)
+        axis = x.axis(node.attr("axis"))
+        depth = product(x.dims[axis:]) if node.opset < 13 else x.dims[axis]
+        if isinstance(depth, Sym) and ctx.target.has("hardmax-static-depth"):
+            message = f"{ctx.target} takes Hardmax only along an axis that is not dynamic."
+            yield Problem(message, "Depth input of IOneHotLayer must be a build time constant", stage="build")
     elif node.opset >= 13 and ctx.target.has("softmax-always-flattens") and node.attrs.get("axis") != -1:
         meant, read = x.axis(node.attr("axis")), node.attrs.get("axis", 1)
         spanned = range(read if read >= 0 else read + x.rank, x.rank)

@@ -171,3 +171,9 @@ def test_parts_are_chained(saved):
 def test_reference_run_gives_a_feed_and_its_outputs(saved):
     feed, outputs = reference_run(saved(ROWS, "y = Neg(x)"), shapes={"x": (6, 4)})
     assert feed["x"].shape == (6, 4) and np.array_equal(outputs["y"], -feed["x"])
+
+
+def test_the_callers_data_also_serves_at_a_second_size(saved):
+    original = saved("(float[N, 4] x) => (float[N, 4] y)", "y = Relu(x)")
+    result = verify(original, original, inputs={"x": np.ones((3, 4), np.float32)})
+    assert [run["x"] for run in result.runs] == [(3, 4), (6, 4)]

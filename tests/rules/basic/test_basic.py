@@ -98,9 +98,9 @@ def test_what_is_not_folded(proto):
 
 
 def test_a_large_constant_is_folded_where_nothing_else_works():
-    text = "(float[1] x) => (float[600,600] y) { c = Expand(v, s) y = Add(x, c) }"
-    proto = model(text, 8, v=1.5, s=[600, 600])
-    assert_repaired(proto, "8.6", by="fold-large-constants", opset=7, select=["fold-large-constants", "opset-limit"])
+    text = "(float[1] x) => (float[600,600] y) { c = Expand(v, s) t = CumSum(c, a) y = Add(x, t) }"
+    after = assert_repaired(model(text, 11, v=1.5, s=[600, 600], a=0), "7.1", select=["fold-large-constants"])
+    assert ops(after) == ["Add"]
 
 
 def slice_to_the_end(width):

@@ -123,7 +123,8 @@ def test_hardmax_marks_the_first_of_equal_maxima(opset, dims):
 
 
 def test_hardmax_on_a_release_that_has_it():
-    assert_left_alone(softmax("Hardmax", 13, 1, "N,C,4"), "10.3")
+    assert_left_alone(softmax("Hardmax", 13, 1, "N,3,W"), "10.3")
+    assert_repaired(softmax("Hardmax", 13, 1, "N,C,4"), "rtx")
     assert_left_alone(softmax("Hardmax", 11, 1), "10.3")
     assert_repaired(softmax("Hardmax", 11, 1, "N,C,4"), "10.3")
 

@@ -1,0 +1,67 @@
+import pytest
+from onnx import TensorProto
+
+from onnxfix import OnnxfixError
+from onnxfix.targets import all_targets, platform_target, platforms, target, within
+from onnxfix.targets.limits import Limit, entries
+
+
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [("7.1", "7.1"), ("7.1.3.4", "7.1"), ("10.10", "10.10"), ("8.2.1-1+cuda10.2", "8.2"), ("RTX", "rtx")],
+)
+def test_names(given, name):
+    assert (target(given).name, target(given).note) == (name, "")
+
+
+def test_a_release_between_two_takes_the_older_table_and_says_so():
+    assert target("8.3").operators == target("8.2").operators != target("8.4").operators
+    assert "8.2" in target("8.3").note
+
+
+@pytest.mark.parametrize("given", ["8", "4.0", "12.0", "latest", ""])
+def test_unknown_releases(given):
+    with pytest.raises(OnnxfixError, match="unknown TensorRT release"):
+        target(given)
+
+
+@pytest.mark.parametrize(
+    ("platform", "version", "name"),
+    [
+        ("jetpack", "4.6", "8.0"),
+        ("jetpack", "4.6.1", "8.2"),
+        ("jetpack", "5.1.2", "8.5"),
+        ("deepstream", "6.2", "8.5"),
+        ("deepstream", "6.0.1", "8.0"),
+    ],
+)
+def test_platforms(platform, version, name):
+    assert platform_target(platform, version).name == name
+
+
+def test_every_platform_ships_a_known_release():
+    assert {name for table in platforms().values() for name in table.values()} <= {t.name for t in all_targets()}
+
+
+@pytest.mark.parametrize(
+    ("op", "first"), [("Einsum", "8.2"), ("NonZero", "8.5"), ("Gelu", "10.0"), ("Attention", "10.14")]
+)
+def test_when_operators_arrive(op, first):
+    assert next(release.name for release in all_targets() if op in release.operators) == first
+
+
+def test_every_condition_is_well_formed_and_has_a_source():
+    for entry in entries("limit"):
+        limit = Limit(**entry)
+        assert limit.kind and limit.source, entry
+        assert any(within(release.version, limit.releases) for release in all_targets()), entry
+        assert (limit.kind == "attribute") == (limit.allowed is not None or limit.refused is not None), entry
+        assert limit.stage in ("parse", "build", "result") and limit.severity in ("error", "warning", "info"), entry
+        known = {*TensorProto.DataType.keys(), "FLOAT4E2M1", "FLOAT8E8M0"}  # older onnx lacks these
+        assert set(limit.types or limit.not_types or ()) <= known, entry
+
+
+def test_capabilities_have_distinct_names_and_sources():
+    capabilities = list(entries("capability"))
+    assert len({entry["name"] for entry in capabilities}) == len(capabilities)
+    assert all(entry["source"] and entry["releases"] for entry in capabilities)
