@@ -45,13 +45,13 @@ def _slid(node: Node, dim: Dim | None, window: Window) -> Dim | None:
     return (room + window.stride - 1 - max(window.stride + window.after - window.extent, 0)) // window.stride + 1
 
 
-@shape_of("Conv", "MaxPool", "AveragePool", "LpPool")
-def _sliding(node: Node) -> Shape:
+@shape_of("Conv", "ConvInteger", "MaxPool", "AveragePool", "LpPool")
+def slid_shape(node: Node) -> Shape:
     axes = windows(node)
     batch, channels, *spatial = node.input(0).shape or [None] * (len(axes) + 2)
-    if node.op == "Conv":
+    if "Conv" in node.op:
         filters = node.input(1).dims
-        if isinstance(channels, int) and isinstance(filters[1], int) and channels != filters[1] * node.attr("group"):
+        if isinstance(channels, int) and isinstance(filters[1], int) and channels != filters[1] * node.attr("group", 1):
             raise Contradiction(f"its input has {channels} channels, and its weights are {list(filters)}")
         channels = filters[0]
     return [batch, channels, *(_slid(node, dim, window) for dim, window in zip(spatial, axes, strict=True))]

@@ -27,7 +27,7 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
     if x.rank in (3, 4, 5) or x.is_static or target.has("batch-norm-any-rank") or not target.has("explicit-batch"):
         return
     if x.made_by(*_HIDE_DIMENSIONS) or any(not isinstance(dim, int) for dim in x.dims[1:]):
-        message = f"{target} reshapes BatchNormalization's input to rank 4, and can't where it sees {x.describe()} as all dynamic."
+        message = f"{target} loses track of the sizes of {x.describe()}, which BatchNormalization must reshape."
         yield Problem(message, "at most one dimension may be inferred", stage="build")
 
 

@@ -1,11 +1,11 @@
 """A ConvTranspose has paddings, dilations or groups that the release refuses or misreads.
 
-Every release ignores `output_padding` and `output_shape` beside `auto_pad`, and crops an odd surplus over
+Every release ignores `output_padding` and `output_shape` beside `auto_pad`, and cuts an odd surplus over
 `output_shape` at the wrong end. 7.0 takes no dilations, no bias with groups, and fills `output_padding` with zeros. Up
 to 8.2 the pads of a 3-D layer must be even, and up to 8.4 a 1-D layer reads past the end of `output_padding`.
 TensorRT-RTX does not build strides together with dilations.
 
-`repair` writes the pads out and spreads a dilated kernel. Where that is not enough, it crops with Slice, extends with
+`repair` writes the pads out and spreads a dilated kernel. Where that is not enough, it cuts with Slice, extends with
 Pad and adds the bias afterwards.
 """
 
@@ -31,7 +31,7 @@ def _extras(node: Node) -> list[int]:
     return list(node.attrs.get("output_padding") or [0] * len(windows(node)))
 
 
-def _crops(node: Node) -> list[Window]:
+def crops(node: Node) -> list[Window]:
     """The windows, with what is cut from each end of the full result. A negative `after` extends it."""
     axes, shape, result = windows(node), node.attrs.get("output_shape"), []
     for axis, (window, extra) in enumerate(zip(axes, _extras(node), strict=True), -len(axes)):
@@ -53,7 +53,7 @@ def _reads_output_shape(node: Node, ctx: Context) -> bool:
     if node.attr("auto_pad") != "NOTSET":
         sizes = zip(node.input(0).dims[2:], axes, node.output.dims[2:], strict=True)
         return is_same_padded(node) and all(dim * w.stride == size and w.extent >= w.stride for dim, w, size in sizes)
-    halves = [(crop.before, crop.after + extra, extra) for crop, extra in zip(_crops(node), _extras(node), strict=True)]
+    halves = [(crop.before, crop.after + extra, extra) for crop, extra in zip(crops(node), _extras(node), strict=True)]
     even = all(half[0] == half[1] or half == (0, -1, 0) for half in halves)
     return even and (len(axes) > 1 or ctx.target.has("deconv-reads-lists"))
 
@@ -89,16 +89,16 @@ def _faults(node: Node, ctx: Context) -> Iterator[tuple[Stage, str, str]]:
         yield "result", "may fill output_padding with zeros", ""
     if is_same_padded(node):
         return
-    crops = _crops(node)
-    if len(axes) == 3 and not has("deconv-uneven-3d") and any(w.before != max(w.after, 0) for w in crops):
+    cuts = crops(node)
+    if len(axes) == 3 and not has("deconv-uneven-3d") and any(w.before != max(w.after, 0) for w in cuts):
         yield (
             "parse",
             "takes no uneven pads in 3-D",
             "TensorRT does not support asymmetrical padding for 3D deconvolutions!",
         )
-    elif len(axes) == 3 and crops[0].after < 0 and not has("deconv-depth-padding"):
+    elif len(axes) == 3 and cuts[0].after < 0 and not has("deconv-depth-padding"):
         yield "parse", "takes no output_padding in depth", "outputPadding.nbDims == 3 && outputPadding.d[0] == 0"
-    if bias and not ctx.is_weights(bias) and has("conv-tensor-kernel") and any(w.after < 0 for w in crops):
+    if bias and not ctx.is_weights(bias) and has("conv-tensor-kernel") and any(w.after < 0 for w in cuts):
         yield "result", "leaves a computed bias out of output_padding", ""
 
 
@@ -130,20 +130,20 @@ def _layer(node: Node, b: Builder, axes: list[Window], bias: Value | None) -> Re
     return b.first(lambda: emit(kernel, [w.dilation for w in axes]), lambda: emit(_spread(b, kernel, axes)))
 
 
-def _cropped_afterwards(node: Node, b: Builder, crops: list[Window]) -> Value:
-    even = [min(crop.before, max(crop.after, 0)) for crop in crops]
-    y = _layer(node, b, [crop._replace(before=n, after=n) for crop, n in zip(crops, even, strict=True)], None)
+def _cropped_afterwards(node: Node, b: Builder, cuts: list[Window]) -> Value:
+    even = [min(crop.before, max(crop.after, 0)) for crop in cuts]
+    y = _layer(node, b, [crop._replace(before=n, after=n) for crop, n in zip(cuts, even, strict=True)], None)
     assert isinstance(y, Value)
-    y = padded(b, y, [crop._replace(before=0, after=max(-crop.after, 0)) for crop in crops])
-    for axis, (crop, done) in enumerate(zip(crops, even, strict=True), 2):
+    y = padded(b, y, [crop._replace(before=0, after=max(-crop.after, 0)) for crop in cuts])
+    for axis, (crop, done) in enumerate(zip(cuts, even, strict=True), 2):
         rest, dim = max(crop.after - done, 0), y.dims[axis]
         y = b.slice(y, axis, crop.before - done, dim - rest if isinstance(dim, int) else -rest or None)
     return with_bias(b, y, node.optional(2))
 
 
 def fix(node: Node, b: Builder) -> Replacement:
-    crops = _crops(node)
+    cuts = crops(node)
     return b.first(
-        lambda: _layer(node, b, crops, node.optional(2)) if all(crop.after >= 0 for crop in crops) else None,
-        lambda: _cropped_afterwards(node, b, crops),
+        lambda: _layer(node, b, cuts, node.optional(2)) if all(crop.after >= 0 for crop in cuts) else None,
+        lambda: _cropped_afterwards(node, b, cuts),
     )

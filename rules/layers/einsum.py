@@ -99,6 +99,11 @@ def _summed(b: Builder, term: Term, kept: str) -> Term:
     return Term(b.ReduceSum(term.value, axes, keepdims=0), letters)
 
 
+def _spread(b: Builder, term: Term, letters: str) -> Value:
+    dims = [term.dims(letter)[0] if letter in term.letters else 1 for letter in letters]
+    return b.reshape(_arranged(b, term, _only(letters, term.letters)), dims)
+
+
 def _product(b: Builder, left: Term, right: Term, needed: str) -> Term:
     left, right = _summed(b, left, needed + right.letters), _summed(b, right, needed + left.letters)
     shared = _only(left.letters, right.letters)
@@ -106,11 +111,7 @@ def _product(b: Builder, left: Term, right: Term, needed: str) -> Term:
     rows, columns = _without(left.letters, shared), _without(right.letters, shared)
     if not inner:
         letters = _only(needed, batch + rows + columns)
-        spread = [
-            b.reshape(_arranged(b, t, _only(letters, t.letters)), [t.dims(c)[0] if c in t.letters else 1 for c in letters])
-            for t in (left, right)
-        ]  # fmt: skip
-        return Term(b.Mul(*spread), letters)
+        return Term(b.Mul(_spread(b, left, letters), _spread(b, right, letters)), letters)
     # Against a plain matrix, MatMul takes any number of leading axes as they are.
     row_dims = left.dims(rows) if rows and not batch else [product(left.dims(rows))]
     first = b.reshape(

@@ -1,8 +1,8 @@
 """A MatMul with a vector, or a Gemm in a form that the release mishandles.
 
-Up to 7.2 a vector is turned into a row, whichever side it is on. Later releases drop the wrong axis where a vector meets
-a batch of matrices. Gemm without C stops 7.0 to 7.2 (`vector::_M_range_check`). 7.2 to 8.2 make a fully connected layer
-of Gemm, which ignores `transA` and counts its outputs by C, and up to 8.2 a single column is taken for a vector.
+Up to 7.2 a vector is turned into a row, whichever side it is on. Later releases drop the wrong axis where a vector
+meets a batch of matrices. Gemm without C stops 7.0 to 7.2 (`vector::_M_range_check`). 7.2 to 8.2 make a fully
+connected layer of Gemm, which ignores `transA` and counts its outputs by C. Up to 8.2 a column is taken for a vector.
 
 `repair` gives a vector its second axis, and says Gemm as MatMul and Add.
 """

@@ -7,13 +7,11 @@ with the maximum, and takes the first that equals it. MaxUnpool becomes a scatte
 import itertools
 import math
 
-import numpy as np
-
 from onnxfix.engine import Builder, Dim, Node, Replacement, Value, require
 from onnxfix.model.dims import product
 
 from .idioms import along, positions
-from .sliding import MOST_TAPS, floor_windows, padded, taps
+from .sliding import MOST_TAPS, floor_windows, padded_below, taps
 
 ID = "pool-indices"
 OPS = ("MaxPool", "MaxUnpool")
@@ -36,7 +34,7 @@ def _indices(node: Node, b: Builder, maxima: Value) -> Value:
         for place in itertools.product(*(range(window.size) for window in axes))
     ]
     # From the last place to the first, so that the first of equal maxima wins.
-    pairs = list(zip(taps(b, padded(b, x, axes, -np.inf), axes), offsets, strict=True))
+    pairs = list(zip(taps(b, padded_below(b, x, axes), axes), offsets, strict=True))
     index = b.sizes([offsets[-1]])
     for view, offset in reversed(pairs[:-1]):
         index = b.Where(b.Less(view, maxima), index, b.sizes([offset]))

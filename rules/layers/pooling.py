@@ -17,7 +17,7 @@ import numpy as np
 from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value, require
 from onnxfix.facts.shapes_layers import Window, windows
 
-from .sliding import MOST_TAPS, floor_windows, is_same_padded, padded, pads_of, tap, written_windows
+from .sliding import MOST_TAPS, floor_windows, is_same_padded, padded, padded_below, pads_of, tap, written_windows
 
 ID = "pooling"
 OPS = ("AveragePool", "MaxPool", "LpPool")
@@ -120,6 +120,6 @@ def fix(node: Node, b: Builder) -> Replacement:
     def spelled_out() -> Value:
         if node.op == "AveragePool":
             return _average(b, x, axes)
-        return _unpadded(b, node.op, padded(b, x, axes, -np.inf), axes)
+        return _unpadded(b, node.op, padded_below(b, x, axes), axes)
 
     return b.first(lambda: None if dilated else _layer(b, node.op, x, axes), spelled_out)

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from onnxfix.engine import Builder, Dim, Node, NotStatic, Value
 from onnxfix.facts.shapes_layers import Window, windows
+from onnxfix.model import dtypes
 
 MOST_TAPS = 256  # a rewrite takes a few nodes for each
 
@@ -57,6 +60,11 @@ def padded(b: Builder, x: Value, axes: Sequence[Window], fill: float | None = No
         return x
     pads = [0, 0, *(window.before for window in axes), 0, 0, *(window.after for window in axes)]
     return b.Pad(x, pads) if fill is None else b.Pad(x, pads, fill)
+
+
+def padded_below(b: Builder, x: Value, axes: Sequence[Window]) -> Value:
+    """Padded with what never wins a maximum."""
+    return padded(b, x, axes, np.iinfo(x.numpy_type).min if x.dtype in dtypes.INTEGERS else -np.inf)
 
 
 def tap(b: Builder, x: Value, axis: int, window: Window, index: int) -> Value:

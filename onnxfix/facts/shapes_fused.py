@@ -1,0 +1,115 @@
+"""Shapes of attention, quantization, and the operators that onnxruntime's optimizer and quantizer write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ..model import dtypes
+from ..model.dims import Dim
+from ..model.graph import Node, Value
+from .registry import Shape, ShapeFunction, broadcast, shape_of
+from .shapes_layers import slid_shape
+
+
+def _fused(*ops: str) -> Callable[[ShapeFunction], ShapeFunction]:
+    return shape_of(*(f"com.microsoft::{op}" for op in ops))
+
+
+@shape_of("RotaryEmbedding")
+@_fused("BiasAdd", "BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding")
+def _same(node: Node) -> Shape:
+    return node.input(0).dims
+
+
+@_fused("BiasSplitGelu")
+def _halved(node: Node) -> Shape:
+    return [*node.input(0).dims[:-1], node.input(1).dims[0] // 2]
+
+
+@_fused("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
+def _skip_normalization(node: Node) -> dict[int, Shape]:
+    for statistic in node.outputs[1:3]:
+        statistic.dtype = dtypes.FLOAT
+    return {0: node.input(0).dims, 3: node.input(0).dims}
+
+
+@_fused("EmbedLayerNormalization")
+def _embed_normalization(node: Node) -> dict[int, Shape]:
+    for index, output in enumerate(node.outputs):
+        output.dtype = dtypes.INT32 if index == 1 else node.input(2).dtype
+    embedded = [*node.input(0).dims, node.input(2).dims[1]]
+    return {0: embedded, 1: embedded[:1], 2: embedded}
+
+
+_fused("FusedConv")(slid_shape)
+
+
+def matmul_order(node: Node, index: int) -> list[int]:
+    """How FusedMatMul or FusedGemm transposes one of its two inputs."""
+    order, side = list(range(node.input(index).rank)), "AB"[index]
+    if node.attr(f"transBatch{side}"):
+        order = [*order[1:-1], 0, order[-1]]
+    if node.attr(f"trans{side}"):
+        order[-2:] = reversed(order[-2:])
+    return order
+
+
+def _product(left: Sequence[Dim], right: Sequence[Dim]) -> Shape:
+    return [*broadcast(left[:-2], right[:-2]), *left[-2:-1], *right[1:][-1:]]
+
+
+@_fused("DynamicQuantizeMatMul", "FusedGemm", "FusedMatMul", "MatMulIntegerToFloat", "TransposeMatMul")
+def _matmul(node: Node) -> Shape:
+    if node.op == "MatMulIntegerToFloat":
+        node.output.dtype = node.input(2).dtype
+    return _product(*([node.input(index).dims[axis] for axis in matmul_order(node, index)] for index in (0, 1)))
+
+
+@_fused("MatMulNBits")
+def _matmul_n_bits(node: Node) -> Shape:
+    return [*node.input(0).dims[:-1], node.attrs["N"]]
+
+
+@_fused("QuantizeLinear")
+def _quantize(node: Node) -> Shape:
+    zero = node.optional(2)
+    node.output.dtype = zero.dtype if zero else dtypes.UINT8
+    return node.input(0).dims
+
+
+@_fused("DequantizeLinear")
+def _dequantize(node: Node) -> Shape:
+    node.output.dtype = node.input(1).dtype
+    return node.input(0).dims
+
+
+def _by_head(x: Value, heads: int) -> Sequence[Dim]:
+    return x.dims if x.rank == 4 else [x.dims[0], heads, x.dims[1], x.dims[2] // heads]
+
+
+def _attention_outputs(node: Node, heads: int, key_heads: int, past: Value | None) -> dict[int, Shape]:
+    batch, count, queries, _ = _by_head(node.input(0), heads)
+    key, value = (_by_head(node.input(index), key_heads) for index in (1, 2))
+    keys = key[2] + (past.dims[2] if past else 0)
+    y = [batch, count, queries, value[3]] if node.input(0).rank == 4 else [batch, queries, count * value[3]]
+    return {0: y, 1: [*key[:2], keys, key[3]], 2: [*value[:2], keys, value[3]], 3: [batch, count, queries, keys]}
+
+
+@shape_of("Attention")
+def _attention(node: Node) -> dict[int, Shape]:
+    return _attention_outputs(node, node.attr("q_num_heads"), node.attr("kv_num_heads"), node.optional(4))
+
+
+@_fused("MultiHeadAttention")
+def _multi_head_attention(node: Node) -> dict[int, Shape]:
+    if node.optional(8):  # the cache has a fixed size
+        return {0: [*node.input(0).dims[:2], None]}
+    return _attention_outputs(node, node.attrs["num_heads"], node.attrs["num_heads"], node.optional(6))
+
+
+@_fused("Attention")
+def _projecting_attention(node: Node) -> dict[int, Shape]:
+    (batch, tokens, _), past, heads = node.input(0).dims, node.optional(4), node.attrs["num_heads"]
+    hidden = (node.attr("qkv_hidden_sizes") or [node.input(1).dims[1] // 3])[-1]
+    keys = None if node.optional(6) else tokens + (past.dims[3] if past else 0)
+    return {0: [batch, tokens, hidden], 1: [2, batch, heads, keys, hidden // heads]}
