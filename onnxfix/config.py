@@ -93,8 +93,8 @@ def _syntax_hint(text: str, error: Exception) -> str:
     if bare := re.fullmatch(r"\s*([\w-]+)\s*[=:]\s*[\"“‘]?([\w.@/*-]+)[\"”’]?\s*(#.*)?", line):  # noqa: RUF001
         value = bare[2].lower() if bare[2].lower() in ("true", "false") else f'"{bare[2]}"'
         if line.strip() != (meant := f"{bare[1]} = {value}"):
-            return f". Write {meant}"
-    return ". Write paths with /" if "\\" in line else ""
+            return f": {line!r}. Write {meant}"
+    return f": {line!r}" + (". Write paths with /" if "\\" in line else "")
 
 
 def _config(table: Any, folder: Path) -> Config:
@@ -184,8 +184,9 @@ def _shapes(value: Any) -> dict[str, Any]:
 
 
 def _tables(value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict) or not all(isinstance(table, dict) for table in value.values()):
-        raise ValueError('takes a table for each model, such as [per-model."exports/net.onnx"]')
+    # Without quotes, [per-model.net.onnx] is a table "onnx" in the table "net".
+    if not isinstance(value, dict) or any(not isinstance(table, dict) or "onnx" in table for table in value.values()):
+        raise ValueError('takes a table for each model, named in quotes: [per-model."exports/net.onnx"]')
     return value
 
 

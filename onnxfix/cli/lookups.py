@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
+from typing import BinaryIO
 
 import click
 
@@ -16,7 +17,7 @@ from . import console, options
 @click.option("--model", type=options.FILE, metavar="MODEL", help="The model that the log is about.")
 @click.option("--trt", metavar="RELEASE", help="The release, where the log does not say.")
 @options.formats("text", "json")
-def explain(log: click.utils.LazyFile | None, model: Path | None, trt: str | None, form: str | None) -> None:
+def explain(log: BinaryIO | None, model: Path | None, trt: str | None, form: str | None) -> None:
     """Name the real cause in a log of trtexec, Python, DeepStream or jetson-inference, and the command that fixes it.
 
     LOG is a file. With none, or with -, standard input is read.
@@ -29,6 +30,8 @@ def explain(log: click.utils.LazyFile | None, model: Path | None, trt: str | Non
     text = (log or sys.stdin.buffer).read().decode("utf-8-sig", errors="replace")
     if not text.strip():
         raise OnnxfixError("the log is empty: TensorRT writes its errors to standard error, so add 2>&1")
+    if text.count("\0") > len(text) / 4:
+        raise OnnxfixError("the log is not UTF-8 text: PowerShell's > writes UTF-16, so use `Out-File -Encoding utf8`")
     explanation = logs.explain(text, model, trt)
     console.show([as_json.document(explanation) if form == "json" else logs.render(explanation).rstrip("\n")])
 

@@ -66,6 +66,7 @@ def build(model: Path, form: str | None, verbose: bool, config: Path | None, **v
 
     from .. import builders, request
     from .. import config as configuration
+    from ..model.reader import load
     from ..report import as_json
     from ..report.terminal import Terminal
 
@@ -77,6 +78,7 @@ def build(model: Path, form: str | None, verbose: bool, config: Path | None, **v
     )
     trt, jetpack, deepstream = map(settings.get, configuration.TARGET_KEYS)
     target = None if trt is jetpack is deepstream is None else request.choose_target(trt, jetpack, deepstream, how)
+    load(model)  # a bad file is the first thing to know, and ssh may be about to ask for a password
     builder = builders.find_builder(target, how)
     if builder is None:
         step = f"or run {builders.trtexec_line(model, target, how)}" if target else "or add --trt for the trtexec line"

@@ -18,8 +18,6 @@ from .outcome import Outcome
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _LEVELS = {"error": "error", "warning": "warning", "info": "note"}
-# SARIF reads braces as placeholders and square brackets as links.
-_LITERAL = str.maketrans({"{": "{{", "}": "}}", "[": "\\[", "]": "\\]", "\\": "\\\\"})
 
 
 def render(outcomes: Sequence[Outcome]) -> str:
@@ -69,4 +67,5 @@ def _location(outcome: Outcome) -> dict[str, Any]:
 
 
 def _message(text: str) -> dict[str, str]:
-    return {"text": wording.printable(text).translate(_LITERAL)}
+    """SARIF reads braces as placeholders, and [text](target) as a link."""
+    return {"text": wording.printable(text).replace("{", "{{").replace("}", "}}").replace("](", "] (")}

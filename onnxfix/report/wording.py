@@ -145,11 +145,12 @@ def repair_verdict(result: RepairResult) -> str:
         if build.status in ("unreachable", "timeout"):
             return f"Not confirmed: the rules predict that {release} takes the model, but the build did not finish."
         return f"Not deployable on {release}: the rules see no error, but the build failed."
-    if result.confirmed == "built":
-        return f"OK, built: {release} built an engine from it."
-    if build and result.confirmed == "built by another release":
-        return f"OK, built by another release: for {release} itself, this is the rules' prediction."
-    return f"OK, predicted: the rules see no error left for {release}. No engine confirms it."
+    meaning = {
+        "built": f"{release} built an engine from it.",
+        "built by another release": f"for {release} itself, this is the rules' prediction.",
+        "predicted": f"the rules see no error left for {release}. No engine confirms it.",
+    }[result.confirmed]
+    return f"OK, {result.confirmed}: {meaning}{'' if result.verification.ok else ' Its outputs were not verified.'}"
 
 
 def sizes(shapes: Mapping[str, Sequence[int]]) -> str:
