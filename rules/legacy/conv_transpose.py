@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from onnxfix.engine import Context, Node, Problem
 from onnxfix.facts.shapes_layers import windows
 
-from ..layers.conv_transpose import _crops
+from ..layers.conv_transpose import crops
 from .view import legacy_find, misread, refused
 
 ID = "legacy-conv-transpose"
@@ -29,7 +29,7 @@ def _read(node: Node, ctx: Context) -> list[tuple[int, int]]:
 @legacy_find
 def find(node: Node, ctx: Context) -> Iterator[Problem]:
     target, mode, sized = ctx.target, node.attrs.get("auto_pad", "VALID"), "output_shape" in node.attrs
-    old = not target.has("output-padding-clears-pads")
+    old = target.has("deconv-two-axes-only")
     if node.optional(2) and node.attr("group") != 1:
         message = f"{target} takes no bias in a ConvTranspose with groups."
         yield refused(message, "shaped_bias_weights.shape.d[0] == kernel_weights.shape.d[1]")
@@ -39,7 +39,7 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
     elif old and len(node.attrs.get("output_shape" if sized else "output_padding", "hw")) != 2:
         message = f"{target} reads ConvTranspose's output_shape and output_padding only for two axes."
         yield Problem(message, "Assertion `dims.nbDims == 2' failed", stage="result")
-    elif mode.startswith("SAME") or (read := _read(node, ctx)) != [(w.before, w.after) for w in _crops(node)]:
+    elif mode.startswith("SAME") or (read := _read(node, ctx)) != [(w.before, w.after) for w in crops(node)]:
         yield misread(f"{target} misreads this ConvTranspose's {'output_shape' if sized else 'output_padding'}.")
     elif any(end < 0 for _, end in read):
         yield Problem(f"{target} turns this ConvTranspose's output_padding into a negative padding.", stage="build")

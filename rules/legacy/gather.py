@@ -1,7 +1,7 @@
 """TensorRT 5.1 or 6.0 refuses or misreads a Gather.
 
 They take one off the axis even for a constant table, so an embedding stops with `Assertion failed: axis >= 0 && axis <
-nbDims`. They don't wrap negative indices, and 5.1 keeps an axis for a scalar index. INT64 indices are narrowed in
+nbDims`. 5.1 keeps an axis for a scalar index. INT64 indices are narrowed in
 place, which spoils them for a second node.
 
 `repair` counts a table's axis from the back, which they read rightly, and writes constant indices as a plain vector.
@@ -32,8 +32,6 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
         if has_batch(data) or node.attr("axis") not in (0, -data.rank) or indices.rank < 2:
             message = f"{target} takes computed indices only into the rows of a constant table, with a batch axis."
             yield misread(message, "Make the indices constant, or use TensorRT 7.0 or later.")
-    elif indices.array.min(initial=0) < 0:
-        yield misread(f"{target} does not count Gather's negative indices from the back.")
     elif not indices.rank and target.has("scalars-as-vectors"):
         yield misread(f"{target} keeps the axis that a Gather with a scalar index removes.")
     elif indices.dtype == INT64 and len(indices.users) > 1:

@@ -11,12 +11,12 @@ must be the batch.
 
 from collections.abc import Iterator
 
-from onnxfix.engine import Builder, Context, Node, Problem, Replacement
+from onnxfix.engine import Builder, Context, Node, Problem, Replacement, require
 from onnxfix.model.forms import REDUCTIONS
 
-from .carrier import LAYOUT, is_displaced
+from .carrier import LAYOUT, is_displaced, locate
 from .lift import ARITHMETIC, LIFTS, SOFTMAXES, UNARY, WITH_AXIS, acted_axes
-from .view import BAD_AXIS, converted, has_batch, held, legacy_find, legacy_fix, misread
+from .view import BAD_AXIS, converted, has_batch, held, legacy_find, legacy_fix, misread, same_batch
 
 ID = "implicit-batch"
 COST = 12
@@ -65,10 +65,15 @@ def _meets_axis_0(node: Node) -> bool:
         return True
     if node.op == "MatMul" or node.op in ARITHMETIC:
         return any(x.dims[:1] != node.output.dims[:1] or x.rank != node.output.rank for x in tensors)
-    return has_batch(node.input(0)) and 0 in acted_axes(node)
+    return (node.op == "Concat" or has_batch(node.input(0))) and 0 in acted_axes(node)
 
 
 @legacy_fix
 def fix(node: Node, b: Builder) -> Replacement:
     liftable = node.kind in LIFTS and has_batch(node.output) and _meets_axis_0(node)
-    return LIFTS[node.op](node, b) if liftable else None
+    if not liftable:
+        return None
+    batch = locate(next(filter(has_batch, node.operands))).batch
+    stuck = any(y.is_output and not (y.dims and same_batch(y.dims[0], batch)) for y in node.outputs)
+    require(not stuck, "axis 0 of its result, which is an output, is not the batch")
+    return LIFTS[node.op](node, b)

@@ -10,10 +10,9 @@ broadcast a constant matrix over further axes.
 from collections.abc import Iterator
 
 from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value
-from onnxfix.model.dtypes import FLOAT, FLOAT16
 
 from .implicit_batch import ADVICE
-from .view import has_batch, held, legacy_find, legacy_fix, misread, padded, refused, same_batch
+from .view import has_batch, held, legacy_find, legacy_fix, misread, padded, refused, same_batch, transposes
 
 ID = "legacy-matmul"
 OPS = ("Gemm", "MatMul")
@@ -39,12 +38,11 @@ def _matmul_fault(node: Node, ctx: Context) -> Problem | None:
 
 def _gemm_faults(node: Node, ctx: Context) -> Iterator[Problem]:
     target, (left, right), bias = ctx.target, node.operands[:2], node.optional(2)
-    old = target.has("opset-9-importers")
     if bias is None:
         yield Problem(f"{target} crashes on a Gemm without a bias.", "std::out_of_range: vector::_M_range_check")
-    if old and node.opset < 7 and not node.attr("broadcast"):
+    if target.has("gemm-needs-broadcast") and node.opset < 7 and not node.attr("broadcast"):
         yield refused(f"{target} needs this Gemm to broadcast its bias.", 'attrs.get("broadcast", false)')
-    if ctx.is_weights(right) and node.attr("transB") and right.dtype not in ((FLOAT,) if old else (FLOAT, FLOAT16)):
+    if ctx.is_weights(right) and node.attr("transB") and not transposes(right, ctx):
         message = f"{target} can't transpose the weights {right.describe()}."
         yield refused(message, "transposeWeights(weights, {1, 0}, &transposedWeights)")
     crossing = f"This Gemm multiplies across axis 0, which {target} keeps for the batch."

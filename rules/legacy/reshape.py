@@ -13,11 +13,10 @@ from collections.abc import Callable, Iterator
 from onnxfix.engine import Builder, Context, Node, Problem, Replacement
 from onnxfix.facts.shapes_layout import permutation
 from onnxfix.model.dims import product
-from onnxfix.model.dtypes import FLOAT, FLOAT16
 
 from .carrier import LAYOUT, carry, is_displaced
 from .implicit_batch import ADVICE
-from .view import BAD_AXIS, converted, has_batch, held, is_bare, legacy_find, legacy_fix, misread, refused
+from .view import BAD_AXIS, converted, has_batch, held, is_bare, legacy_find, legacy_fix, misread, refused, transposes
 
 ID = "legacy-reshape"
 OPS = LAYOUT
@@ -91,13 +90,10 @@ def _unsqueeze(node: Node, ctx: Context) -> Problem | None:
 def _transpose(node: Node, ctx: Context) -> Problem | None:
     x, order = node.input(0), permutation(node)
     if ctx.is_weights(x):
-        types = (FLOAT,) if ctx.target.has("opset-9-importers") else (FLOAT, FLOAT16)
+        if order == [1, 0] and transposes(x, ctx):
+            return None
         message = f"{ctx.target} transposes a constant only if it is a float matrix."
-        return (
-            None
-            if order == [1, 0] and x.dtype in types
-            else refused(message, "transposeWeights(weights, perm, &new_weights)")
-        )
+        return refused(message, "transposeWeights(weights, perm, &new_weights)")
     if order[0] == 0:
         return None
     message = f"This Transpose moves axis 0, which {ctx.target} keeps for the batch."

@@ -31,5 +31,6 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
         yield misread(f"{target} ignores the scale of axis 0, which it keeps for the batch.")
     elif not nearest and any(scale != 1 for scale in scales[:-3]):
         yield Problem(f"{target} interpolates only the last three axes.", stage="build")
-    elif nearest and any(scale < 1 and not (1 / scale).is_integer() for scale in scales):
+    elif nearest and not node.verbatim and any(scale < 1 and not (1 / scale).is_integer() for scale in scales):
+        # In the file's own opset 10 the rounding is in doubt, and `resize-misread` warns. A later opset named it.
         yield misread(f"{target} rounds down to the nearest pixel, and this {node.op} rounds up where it shrinks.")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 
 from onnxfix.engine import Builder, Context, Dim, Node, Problem, Replacement, Sym, Value
+from onnxfix.model.dtypes import FLOAT, FLOAT16
 
 BAD_AXIS = "Assertion failed: axis >= 0 && axis < nbDims"
 
@@ -70,6 +71,11 @@ def converted(axis: int, rank: int) -> int | None:
 
 def padded(dims: Sequence[Dim], rank: int) -> tuple[Dim, ...]:
     return (1,) * (rank - len(dims)) + tuple(dims)
+
+
+def transposes(weights: Value, ctx: Context) -> bool:
+    """Whether the parser can transpose weights of this type."""
+    return weights.dtype == FLOAT or (weights.dtype == FLOAT16 and ctx.target.has("transposes-half-weights"))
 
 
 def misread(message: str, advice: str = "") -> Problem:
