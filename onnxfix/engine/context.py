@@ -11,7 +11,7 @@ from ..errors import OnnxfixError
 from ..model.graph import Graph, Model, Node, Unknown, Value
 from ..targets import Target
 from . import opset as opsets
-from .rule import INTERNAL_ERROR, Problem, Rule, all_rules, rules_for
+from .rule import INTERNAL_ERROR, Problem, Rule, all_rules, finders
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,8 @@ class Context:
     def problems(self, node: Node) -> list[Problem]:
         """What the rules find at a node, its subgraphs aside."""
         found: list[Problem] = []
-        for rule in rules_for(node.kind):
-            if rule.find:
-                self._collect(found, rule, node, rule.find, node, self)
+        for rule, find in finders(node.kind, self.target):
+            self._collect(found, rule, node, find, node, self)
         return found
 
     def errors(self, node: Node) -> list[Problem]:

@@ -167,8 +167,9 @@ def _grid_sample(node: Node, opset: int) -> None:
 @_changes("RoiAlign")
 def _roi_align(node: Node, opset: int) -> None:
     mode = node.attr("coordinate_transformation_mode", "output_half_pixel")
+    require(opset >= 16 or mode == "output_half_pixel", "RoiAlign has no half-pixel offset there")
     node.attrs["coordinate_transformation_mode"] = mode
-    if opset < 16 and mode == "output_half_pixel":
+    if opset < 16:
         del node.attrs["coordinate_transformation_mode"]
 
 

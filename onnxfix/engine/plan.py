@@ -123,10 +123,13 @@ class Planner:
     def _attempt(self, opset: int, open_opsets: set[int]) -> Outcome:
         while True:
             ctx = replace(self.context(), open_opsets=open_opsets)
-            ctx.model.opset = opset
+            own, ctx.model.opset = ctx.opset, opset
             driver = Driver(ctx, self._broken)
             try:
                 driver.run()
+            except MoveOpset:
+                self._unspoiled = None if driver.applied or opset != own else ctx
+                raise
             except BrokenRule as error:
                 self._broken |= {error.rule}
             else:

@@ -17,8 +17,11 @@ from ..model.graph import Node, Unknown, Value
 from ..results import Severity, Stage
 
 if TYPE_CHECKING:
+    from ..targets import Target
     from .builder import Builder
     from .context import Context
+
+Find = Callable[[Node, "Context"], Iterable["Problem"]]
 
 # What stands in for a node's outputs: None for an output that nobody uses, or where the fix does not apply.
 Replacement = Value | Sequence[Value | None] | None
@@ -57,7 +60,8 @@ class Rule:
     always: bool
     general: bool
     once: bool
-    find: Callable[[Node, Context], Iterable[Problem]] | None
+    concerns: Callable[[str, Target], object] | None
+    find: Find | None
     fix: Callable[[Node, Builder], Replacement] | None
     find_in_model: Callable[[Context], Iterable[Problem]] | None
     fix_model: Callable[[Context], Iterable[str]] | None
@@ -73,6 +77,7 @@ class Rule:
             always=names.get("ALWAYS", False),
             general=names.get("GENERAL", "find" not in names),
             once=names.get("ONCE", False),
+            concerns=names.get("concerns"),
             find=names.get("find"),
             fix=names.get("fix"),
             find_in_model=names.get("find_in_model"),
@@ -120,3 +125,9 @@ def find_rule(rule_id: str) -> Rule:
 @cache
 def rules_for(kind: str) -> list[Rule]:
     return [rule for rule in all_rules().values() if (rule.find or rule.fix) and (rule.ops is None or kind in rule.ops)]
+
+
+@cache
+def finders(kind: str, target: Target) -> list[tuple[Rule, Find]]:
+    concerned = (rule for rule in rules_for(kind) if rule.concerns is None or rule.concerns(kind, target))
+    return [(rule, rule.find) for rule in concerned if rule.find]

@@ -94,6 +94,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Neg": _on_sizes(lambda a: -a),
     "Mod": _on_sizes(_modulo),
     "Min": _on_sizes(lambda *sizes: reduce(minimum, sizes)),
+    "Max": _on_sizes(lambda *sizes: -reduce(minimum, (-size for size in sizes))),
     "Abs": _on_sizes(lambda a: a if at_least(a, 0) else None),
     "Floor": _rounded,
     "Ceil": lambda item: _rounded(item, up=True),
@@ -135,7 +136,9 @@ def _compute(node: Node) -> Any:
         hot = (indices == np.arange(depth)) | (indices == np.arange(-depth, 0))
         return _items(node.input(2))[np.moveaxis(hot, -1, node.attr("axis")).astype(int)]
     function = _ELEMENTWISE.get(node.op)
-    if node.op == "Div":
+    if node.op == "Clip" and node.optional(1):
+        function = _on_sizes(lambda size, *bounds: reduce(minimum, bounds[1:], -minimum(-size, -bounds[0])))
+    elif node.op == "Div":
         function = _on_sizes(_divide_floats if data.dtype in dtypes.FLOATS else _divide_integers)
     elif node.op == "Cast" and node.output.dtype in _HOLDS_SIZES:
         function = _rounded if node.output.dtype in dtypes.INTEGERS else lambda item: item

@@ -136,8 +136,18 @@ def at_least(dim: Dim, bound: int) -> bool:
 def lower_bound(dim: Dim) -> int | None:
     terms = _terms(dim)
     if not grows(dim) or any(len(atoms) > 1 and min(a.least or 0 for a in atoms) < 0 for atoms in terms):
-        return None
+        return _bound_without_floor(dim)
     return sum(factor * math.prod(atom.least or 0 for atom in atoms) for atoms, factor in terms.items())
+
+
+def _bound_without_floor(dim: Dim) -> int | None:
+    """Bounds remainders such as h - 2*(h//2), since h//k lies between (h-k+1)/k and h/k."""
+    for atoms, factor in _terms(dim).items():
+        if len(atoms) == 1 and atoms[0].kind == "floor" and isinstance(step := atoms[0].operands[1], int) and step > 0:
+            dividend = atoms[0].operands[0] - (step - 1 if factor > 0 else 0)
+            least = lower_bound((dim - Sym({atoms: factor})) * step + dividend * factor)
+            return None if least is None else -(-least // step)
+    return None
 
 
 def exact_divide(dividend: Dim, divisor: Dim) -> Dim | None:

@@ -270,7 +270,7 @@ class Node:
 
     @property
     def subgraphs(self) -> list[Graph]:
-        return [attr for attr in self.attrs.values() if isinstance(attr, Graph)]
+        return [attr for attr in self.attrs.values() if type(attr) is Graph] if self.attrs else []
 
     @property
     def inner_graphs(self) -> list[Graph]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from ..errors import OnnxfixError
@@ -13,14 +13,14 @@ Version = tuple[int, ...]
 _RTX: Version = (999, 0)  # newer than every classic release, so that open ranges include it
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Target:
     name: str
     version: Version  # of the release whose tables apply
     opset: int  # the highest that it documents
     basis: str
-    operators: frozenset[str]
-    plugins: frozenset[str]
+    operators: frozenset[str] = field(compare=False)
+    plugins: frozenset[str] = field(compare=False)
     note: str = ""
 
     @property

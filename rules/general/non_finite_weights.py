@@ -6,6 +6,7 @@ not reported.
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -21,6 +22,8 @@ _LAYERS = (
 )  # fmt: skip
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Gather")  # a mask of infinities may enter through these
 _PASSING = ("Cast", "Identity", "Reshape", "Transpose", "Unsqueeze", "Squeeze")
+_LARGE_BYTES = 1 << 20
+_THREADS = 4
 
 
 def _readers(value: Value) -> Iterator[Node]:
@@ -29,11 +32,11 @@ def _readers(value: Value) -> Iterator[Node]:
         node = waiting.pop()
         if node.op in _PASSING:
             waiting += node.output.users
-        else:
+        elif node.op in _LAYERS + _ARITHMETIC:
             yield node
 
 
-def _fault(value: Value, masks: bool) -> str:
+def _fault(value: Value) -> str:
     assert value.stored is not None
     for chunk in weights.read_chunks(value.stored):
         with np.errstate(all="ignore"):
@@ -43,6 +46,7 @@ def _fault(value: Value, masks: bool) -> str:
             wide = chunk.astype(np.float64 if value.dtype == dtypes.DOUBLE else np.float32)
         if np.isnan(wide).any():
             return "NaN"
+        masks = all(node.op in _ARITHMETIC for node in _readers(value))
         if np.isinf(wide).any() and not (masks and (value.size == 1 or not np.isposinf(wide).any())):
             return "infinity"
     return ""
@@ -51,15 +55,19 @@ def _fault(value: Value, masks: bool) -> str:
 def find_in_model(ctx: Context) -> Iterator[Problem]:
     values = [value for graph in ctx.graph.graphs() for value in graph.initializers]
     values += [node.output for node in ctx.graph.walk() if node.op == "Constant"]
-    for value in values:
-        if value.stored is None or value.dtype not in dtypes.FLOATS:
-            continue
-        readers = [node for node in _readers(value) if node.op in _LAYERS + _ARITHMETIC]
-        if readers and (fault := _fault(value, all(node.op in _ARITHMETIC for node in readers))):
+    floats = (value for value in values if value.stored is not None and value.dtype in dtypes.FLOATS)
+    readers = {value: nodes for value in floats if (nodes := list(_readers(value)))}
+    large = [value for value in readers if value.nbytes > _LARGE_BYTES]
+    faults = {value: _fault(value) for value in readers.keys() - large}
+    if large:  # reading them is most of what `check` does for a large model
+        with ThreadPoolExecutor(_THREADS) as pool:
+            faults.update(zip(large, pool.map(_fault, large), strict=True))
+    for value, nodes in readers.items():
+        if faults[value]:
             yield Problem(
-                f"The weights {value.name} hold {fault}, so the outputs will too.",
+                f"The weights {value.name} hold {faults[value]}, so the outputs will too.",
                 advice="Training probably diverged: export an earlier checkpoint.",
                 stage="result",
-                node=readers[0],
+                node=nodes[0],
                 tensor=value.name,
             )

@@ -10,8 +10,13 @@ own with `--plugin NAME`.
 from collections.abc import Iterator
 
 from onnxfix.engine import Context, Node, Problem
+from onnxfix.targets import Target
 
 ID = "unsupported-operator"
+
+
+def concerns(kind: str, target: Target) -> bool:
+    return kind not in target.operators
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:

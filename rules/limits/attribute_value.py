@@ -8,9 +8,11 @@ from collections.abc import Iterator
 
 from onnxfix.engine import Context, Node, Problem
 
-from .table import limits, problem
+from .table import having, limits, problem
 
 ID = "attribute-value"
+
+concerns = having("attribute")
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:

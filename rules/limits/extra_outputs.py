@@ -7,10 +7,12 @@ from collections.abc import Iterator
 
 from onnxfix.engine import Builder, Context, Node, Problem, Replacement
 
-from .table import limits, problem
+from .table import having, limits, problem
 
 ID = "extra-outputs"
 COST = 15
+
+concerns = having("max_outputs")
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:

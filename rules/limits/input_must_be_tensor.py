@@ -8,9 +8,11 @@ from collections.abc import Iterator
 
 from onnxfix.engine import Context, Node, Problem
 
-from .table import inputs, limits, problem, role
+from .table import having, inputs, limits, problem, role
 
 ID = "input-must-be-tensor"
+
+concerns = having("tensor")
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:

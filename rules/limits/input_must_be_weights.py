@@ -12,10 +12,12 @@ from collections.abc import Iterator
 
 from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value
 
-from .table import inputs, limits, problem, role
+from .table import having, inputs, limits, problem, role
 
 ID = "input-must-be-weights"
 COST = 15
+
+concerns = having("weights")
 
 
 def _origin(value: Value) -> str:

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 
 from onnxfix.engine import Context, Node, Problem
 
-from .table import inputs, limits, problem, role
+from .table import having, inputs, limits, problem, role
 
 ID = "input-rank"
+
+concerns = having("ranks")
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:

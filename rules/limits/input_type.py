@@ -9,9 +9,11 @@ from collections.abc import Iterator
 from onnxfix.engine import Context, Node, Problem
 from onnxfix.model.dtypes import UINT8, type_name
 
-from .table import inputs, limits, problem, role
+from .table import having, inputs, limits, problem, role
 
 ID = "input-type"
+
+concerns = having("types", "not_types")
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:

@@ -1,10 +1,15 @@
 """What the rules in this folder share: which conditions apply to a node, and how a broken one is told."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from onnxfix.engine import Context, Node, Problem, Value
-from onnxfix.targets import within
+from onnxfix.targets import Target, within
 from onnxfix.targets.limits import Limit
+
+
+def having(*kinds: str) -> Callable[[str, Target], bool]:
+    """A rule's `concerns`: whether the release has a condition of these kinds on the operator."""
+    return lambda kind, target: any(limit.kind in kinds for limit in target.limits(kind.rpartition("::")[2]))
 
 
 def limits(node: Node, ctx: Context, *kinds: str) -> list[Limit]:

@@ -11,9 +11,11 @@ from collections.abc import Iterator
 from onnxfix.engine import Context, Node, Problem
 from onnxfix.model.forms import written_as_attributes
 
-from .table import inputs, limits, problem, role
+from .table import having, inputs, limits, problem, role
 
 ID = "unread-input"
+
+concerns = having("unread")
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:

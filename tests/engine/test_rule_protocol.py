@@ -32,6 +32,7 @@ def install(tmp_path, monkeypatch):
     def forget():
         rule.all_rules.cache_clear()
         rule.rules_for.cache_clear()
+        rule.finders.cache_clear()
 
     yield install_rule
     forget()

@@ -61,3 +61,7 @@ def test_a_size_from_data_may_be_zero():
     found = symbol("found", "data")
     assert depends_on_data((found + 1) // 2) and not depends_on_data(N)
     assert at_least(N, 1) and not at_least(found, 1)
+
+
+def test_a_remainder_is_not_negative():
+    assert at_least(H - 2 * (H // 2), 0) and not at_least(H - 2 * (H // 2), 1)
