@@ -54,8 +54,8 @@ def _reads_output_shape(node: Node, ctx: Context) -> bool:
         sizes = zip(node.input(0).dims[2:], axes, node.output.dims[2:], strict=True)
         return is_same_padded(node) and all(dim * w.stride == size and w.extent >= w.stride for dim, w, size in sizes)
     halves = [(crop.before, crop.after + extra, extra) for crop, extra in zip(crops(node), _extras(node), strict=True)]
-    even = all(half[0] == half[1] or half == (0, -1, 0) for half in halves)
-    return even and (len(axes) > 1 or ctx.target.has("deconv-reads-lists"))
+    # For a 1-D layer the parser adds an axis, and reads beyond the list.
+    return len(axes) > 1 and all(half[0] == half[1] or half == (0, -1, 0) for half in halves)
 
 
 def _faults(node: Node, ctx: Context) -> Iterator[tuple[Stage, str, str]]:

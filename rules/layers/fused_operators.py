@@ -12,7 +12,8 @@ from onnxfix.engine import Builder, Node, Replacement, Value, require
 from onnxfix.facts.shapes_fused import matmul_order
 from onnxfix.model import dtypes
 
-from .idioms import plus, positions, scaled
+from ..layout.indices import iota
+from .idioms import plus, scaled
 
 ID = "fused-operators"
 
@@ -47,7 +48,7 @@ def _embed_normalization(node: Node, b: Builder) -> Replacement:
     ids, segments, mask, places = (node.optional(index) for index in (0, 1, 7, 8))
     assert ids is not None
     words = b.Gather(node.input(2), ids, axis=0)
-    total = b.Add(words, b.Gather(node.input(3), places or positions(b, ids.dims[1]), axis=0))
+    total = b.Add(words, b.Gather(node.input(3), places or iota(b, ids.dims[1]), axis=0))
     if segments:
         total = b.Add(total, b.Gather(node.input(4), segments, axis=0))
     y = b.LayerNormalization(total, node.input(5), node.input(6), epsilon=node.attr("epsilon", 1e-12))

@@ -36,7 +36,7 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
 def _window_sums(node: Node, b: Builder, x: Value) -> Value:
     axes = windows(node)
     dilations = [window.dilation for window in axes] if any(w.extent > w.size for w in axes) else None
-    same = is_same_padded(node) and dilations is None
+    same = is_same_padded(node) and dilations is None and all(window.size >= window.stride for window in axes)
     mean = b.AveragePool(
         x,
         kernel_shape=[window.size for window in axes],

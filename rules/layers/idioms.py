@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
-from onnxfix.engine import Builder, Dim, Replacement, Value
+from onnxfix.engine import Builder, Replacement, Value
 from onnxfix.model import dtypes
 
 Cast = Callable[[Value], Value]
@@ -21,13 +19,6 @@ def scaled(b: Builder, x: Value, factor: float) -> Value:
 
 def plus(b: Builder, x: Value, term: Value | None) -> Value:
     return x if term is None else b.Add(x, term)
-
-
-def positions(b: Builder, count: Dim) -> Value:
-    """0 to count - 1, as INT64."""
-    if isinstance(count, int):
-        return b.const(np.arange(count, dtype=np.int64))
-    return b.Range(np.int64(0), b.Gather(b.sizes([count]), 0, axis=0), np.int64(1))
 
 
 def swap_last(b: Builder, x: Value) -> Value:

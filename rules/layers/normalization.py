@@ -102,10 +102,12 @@ def _group(node: Node, b: Builder, x: Value, back: Cast) -> Value:
 def _mean_variance(node: Node, b: Builder, x: Value, back: Cast) -> Value:
     axes = sorted(x.axis(axis) for axis in node.attr("axes") if axis < x.rank)
     require(axes, "none of its axes exists")
-    if len(axes) < len(node.attr("axes")):
-        b.note("The axes that do not exist are left out, as onnxruntime does.")
     deviation = b.Sub(x, _mean(b, x, axes))
-    return back(b.Div(deviation, b.Add(b.Sqrt(_mean(b, b.Mul(deviation, deviation), axes)), 1e-9)))
+    spread = b.Sqrt(_mean(b, b.Mul(deviation, deviation), axes))
+    if len(axes) == len(node.attr("axes")):
+        return back(b.Div(deviation, b.Add(spread, 1e-9)))
+    b.note("ONNX gives missing axes no meaning. This follows onnxruntime, which skips them and adds no epsilon.")
+    return back(b.Div(deviation, spread))
 
 
 def _lp(node: Node, b: Builder, x: Value, back: Cast) -> Value:

@@ -10,7 +10,8 @@ import math
 from onnxfix.engine import Builder, Dim, Node, Replacement, Value, require
 from onnxfix.model.dims import product
 
-from .idioms import along, positions
+from ..layout.indices import iota
+from .idioms import along
 from .sliding import MOST_TAPS, floor_windows, padded_below, taps
 
 ID = "pool-indices"
@@ -39,7 +40,7 @@ def _indices(node: Node, b: Builder, maxima: Value) -> Value:
     for view, offset in reversed(pairs[:-1]):
         index = b.Where(b.Less(view, maxima), index, b.sizes([offset]))
     for axis, stride in enumerate([1, 1, *(window.stride for window in axes)]):
-        starts = b.Mul(positions(b, maxima.dims[axis]), b.sizes([steps[axis] * stride]))
+        starts = b.Mul(iota(b, maxima.dims[axis]), b.sizes([steps[axis] * stride]))
         index = b.Add(index, along(b, starts, axis, x.rank))
     return index
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value, require
 
-from .idioms import positions
+from ..layout.indices import iota
 
 ID = "rotary-embedding"
 OPS = ("RotaryEmbedding", "com.microsoft::RotaryEmbedding")
@@ -28,7 +28,7 @@ def _angles(node: Node, b: Builder) -> list[Value]:
     if ids is None:
         return tables
     if ids.rank < 2:  # the position of the first token
-        ids = b.Add(b.reshape(positions(b, x.dims[-2]), [1, x.dims[-2]]), ids)
+        ids = b.Add(b.reshape(iota(b, x.dims[-2]), [1, x.dims[-2]]), ids)
     return [b.Gather(table, ids, axis=0) for table in tables]
 
 

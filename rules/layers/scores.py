@@ -7,7 +7,8 @@ import numpy as np
 
 from onnxfix.engine import Builder, Value
 
-from .idioms import along, positions, scaled, swap_last
+from ..layout.indices import iota
+from .idioms import along, scaled, swap_last
 
 
 def split_heads(b: Builder, x: Value, heads: int) -> Value:
@@ -46,13 +47,13 @@ def penalty(b: Builder, hidden: Value, like: Value, amount: float = -np.inf) -> 
 
 def distances(b: Builder, scores: Value, offset: Value) -> Value:
     """How far each key lies ahead of each query, where `offset` keys come before the first query."""
-    queries = b.Add(along(b, positions(b, scores.dims[2]), 0, 2), offset)
-    return b.Sub(positions(b, scores.dims[3]), queries)
+    queries = b.Add(along(b, iota(b, scores.dims[2]), 0, 2), offset)
+    return b.Sub(iota(b, scores.dims[3]), queries)
 
 
 def beyond(b: Builder, scores: Value, lengths: Value) -> Value:
     """Which keys lie past the length that each sample has."""
-    return b.Greater(b.Add(positions(b, scores.dims[3]), 1), along(b, lengths, 0, 4))
+    return b.Greater(b.Add(iota(b, scores.dims[3]), 1), along(b, lengths, 0, 4))
 
 
 def total(b: Builder, terms: Sequence[Value]) -> Value:

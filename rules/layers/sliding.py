@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnxfix.engine import Builder, Dim, Node, NotStatic, Value
+from onnxfix.engine import Builder, Dim, Node, NotStatic, Value, require
 from onnxfix.facts.shapes_layers import Window, windows
 from onnxfix.model import dtypes
 
@@ -43,8 +43,17 @@ def _rounded_up(dim: Dim, window: Window) -> Window:
     return window._replace(after=after)
 
 
+def _is_disputed(dim: Dim, window: Window) -> bool:
+    """onnxruntime's SAME pooling ignores dilations, and centres windows that leave much of the input out."""
+    covered = (dim - 1) % window.stride + 1 if isinstance(dim, int) else window.stride
+    return window.extent > window.size or covered - window.extent > 1
+
+
 def floor_windows(node: Node) -> list[Window]:
-    """Windows that give the same outputs without ceil_mode, by more padding at the end."""
+    """A pooling's windows that give the same outputs without ceil_mode, by more padding at the end."""
+    if is_same_padded(node):
+        disputed = any(map(_is_disputed, node.input(0).dims[2:], windows(node)))
+        require(not disputed, "runtimes disagree on its SAME padding, so write the pads out")
     written = written_windows(node)
     if not node.attr("ceil_mode") or is_same_padded(node):
         return written
