@@ -172,7 +172,7 @@ def _one_of(*choices: str) -> Callable[[Any], str]:
 def _shapes(value: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError(f'takes a table such as {{ input = "1x3x224x224" }}, not {value!r}')
-    shapes = {}
+    shapes: dict[str, str] = {}
     for name, shape in value.items():
         if isinstance(shape, dict):  # to TOML, PyTorch's `input.1` is a table in a table
             shapes |= {f"{name}.{rest}": inner for rest, inner in _shapes(shape).items()}

@@ -50,7 +50,7 @@ def _contents(outcomes: Sequence[Outcome]) -> Element:
 
 def _model(outcome: Outcome) -> Parts:
     report, repair = outcome.report, outcome.repair
-    yield tag("h1", outcome.model, report and tag("small", f" for {wording.release_name(report.trt)}"))
+    yield tag("h1", outcome.model, tag("small", f" for {wording.release_name(report.trt)}") if report else None)
     if outcome.error:
         yield tag("div", paragraph(outcome.error), class_="verdict bad")
         return

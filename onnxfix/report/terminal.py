@@ -61,7 +61,7 @@ class Terminal:
     def summary(self, outcomes: Sequence[Outcome]) -> Lines:
         failed = sum(bool(outcome.exit_status) for outcome in outcomes)
         yield from table([("Model", "Verdict", ""), *((each.model, *wording.standing(each)) for each in outcomes)])
-        yield _verdict(
+        yield from self._verdict(
             f"{count(len(outcomes), 'model')}: {len(outcomes) - failed} passed, {failed} failed.", not failed
         )
 
@@ -73,7 +73,7 @@ class Terminal:
         for note in wording.notes_of(result.fixes):
             yield from self._text(f"Note: {note}")
         yield from self._steps(result)
-        yield _verdict(wording.repair_verdict(result), result.ok)
+        yield from self._verdict(wording.repair_verdict(result), result.ok)
         yield from self.notes(result.notes)
 
     def findings(self, findings: Sequence[Finding]) -> Lines:
@@ -115,7 +115,7 @@ class Terminal:
         yield from (_heading(report), "")
         yield from self.findings(report.findings)
         yield from self.notes(report.notes)
-        yield _verdict(wording.check_verdict(report), report.ok)
+        yield from self._verdict(wording.check_verdict(report), report.ok)
         if command:
             yield _command(command)
 
@@ -133,7 +133,7 @@ class Terminal:
         yield ""
         yield from self.findings(result.remaining)
         yield from ["Dry run: nothing was written, verified or built."] if dry else self._steps(result)
-        yield from ("", _verdict(wording.repair_verdict(result), result.ok))
+        yield from ("", *self._verdict(wording.repair_verdict(result), result.ok))
         yield from self.notes(result.notes)
 
     def _finding(self, group: Sequence[Finding]) -> Lines:
@@ -155,6 +155,9 @@ class Terminal:
     def _comparison(self, label: str, verification: Verification) -> Lines:
         yield from self._step(label, wording.agreement(verification), _COLOURS[verification.status])
 
+    def _verdict(self, text: str, ok: bool) -> Lines:
+        return self._text(text, fg="green" if ok else "red", bold=True)
+
     def _step(self, label: str, text: str, colour: str) -> Lines:
         first, *rest = self._text(text, " " * _LABEL_WIDTH)
         yield from (_label(label, colour) + first.lstrip(), *rest)
@@ -175,10 +178,6 @@ def _located(group: Sequence[Finding] | Sequence[Fix]) -> str:
 
 def _label(label: str, colour: str = "green") -> str:
     return styled(label.ljust(_LABEL_WIDTH), fg=colour, bold=True)
-
-
-def _verdict(text: str, ok: bool) -> str:
-    return styled(text, fg="green" if ok else "red", bold=True)
 
 
 def _command(command: str) -> str:
