@@ -1,6 +1,6 @@
 """Say AffineGrid, which no release has, as each axis's coordinates times a column of the matrix, summed."""
 
-from onnxfix.engine import Builder, Dim, Node, Replacement, Value, require
+from onnxfix.engine import Builder, Dim, Node, Replacement, Value
 
 from . import formula as f
 
@@ -11,7 +11,6 @@ COST = 30
 
 def fix(node: Node, b: Builder) -> Replacement:
     theta, size = node.input(0), node.input(1)
-    require(size.is_constant or size.from_shape or size.items is not None, f"{size.name} is known only at run time")
     count = size.size - 2
 
     def column(index: int) -> Value:

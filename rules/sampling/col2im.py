@@ -29,7 +29,7 @@ def fix(node: Node, b: Builder) -> Replacement:
         require(groups * area * math.prod(spans) <= _LARGEST_KERNELS, "its kernels would be too large")
         kernels = np.zeros((groups * area, 1, *spans), x.numpy_type)
         ones = np.tile(np.eye(area), (groups, 1)).reshape(groups * area, 1, *block)
-        kernels[(..., *(slice(None, None, dilation) for dilation in dilations))] = ones
+        kernels[tuple(slice(None, None, step) for step in (1, 1, *dilations))] = ones
         columns = b.reshape(x, [batch * (channels // groups), groups * area, *blocks])
         image = b.ConvTranspose(columns, kernels, group=groups, strides=strides, kernel_shape=spans)
         # The blocks cover the padding too, and may stop short of the far edge.

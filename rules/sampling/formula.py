@@ -10,6 +10,8 @@ from onnx import TensorProto
 
 from onnxfix.engine import Builder, Dim, Value
 
+from ..layout.indices import iota
+
 Number = Any  # a Tensor, an array or a number
 
 FP16_NOTE = "Positions are computed in float: in an FP16 engine, keep these layers in FP32."
@@ -90,9 +92,7 @@ def length(b: Builder, size: Dim | Value) -> Number:
 
 
 def integers_below(b: Builder, size: Dim | Value) -> Value:
-    if isinstance(size, int):
-        return b.const(np.arange(size, dtype=np.int64))
-    return b.Range(0, b.Gather(size if isinstance(size, Value) else b.sizes([size]), 0, axis=0), 1)
+    return b.Range(0, b.Gather(size, 0, axis=0), 1) if isinstance(size, Value) else iota(b, size)
 
 
 def positions(b: Builder, size: Dim | Value) -> Number:

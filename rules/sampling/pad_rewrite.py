@@ -8,6 +8,7 @@ Concat. Pads that follow from dynamic dimensions become a Gather whose indices a
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
@@ -88,7 +89,7 @@ class _Padder:
     def pad(self, x: Value, amounts: Amounts) -> Value:
         if not amounts:
             return x
-        ways = [self._native]
+        ways: list[Callable[[Value, Amounts], Value | None]] = [self._native]
         if self.value:
             ways.append(self._zeros_plus_border)
         if len(amounts) > 1:

@@ -34,9 +34,9 @@ def resample(node: Node, b: Builder, method: Method, axes: list[Axis]) -> Value:
         if axis.is_static:
             x = _static(b, x, method, axis)
         elif method.mode == "nearest" and axis.scale in range(2, _MOST_REPEATS + 1) and agree(method, _REPEAT, [axis]):
-            x = _repeated(b, x, axis.index, int(axis.scale))
+            x = _repeated(b, x, axis.index, int(cast(float, axis.scale)))
         else:
-            x = _dynamic(b, x, method, axis, new_size(node, b, axis))
+            x = _dynamic(node, b, x, method, axis)
     if method.coordinates == "tf_crop_and_resize":
         for axis in axes:
             source = method.static_source(axis)
@@ -47,6 +47,8 @@ def resample(node: Node, b: Builder, method: Method, axes: list[Axis]) -> Value:
 
 def new_size(node: Node, b: Builder, axis: Axis) -> Dim | Value:
     """The size that the axis gets, in terms that are at hand before the node."""
+    if axis.keeps_aspect:
+        return f.as_value(b, f.floor(f.length(b, axis.old) * _aspect_scale(node, b) + 0.5), TensorProto.INT64)
     if axis.new is None:
         return b.Gather(node.input(3), [resized_axes(node).index(axis.index)], axis=0)
     if axis.is_static or axis.scale is None or Fraction(axis.scale).denominator <= EXACT_DENOMINATOR:
@@ -58,6 +60,13 @@ def new_size(node: Node, b: Builder, axis: Axis) -> Dim | Value:
         b.note(f"Axis {axis.index} is taken to be at most {_LONGEST_AXIS:,} long.")
         return axis.old * ratio.numerator // ratio.denominator
     return f.as_value(b, f.floor(f.length(b, axis.old) * axis.scale), TensorProto.INT64)
+
+
+def _aspect_scale(node: Node, b: Builder) -> Number:
+    old = b.sizes([node.input(0).dims[axis] for axis in resized_axes(node)])
+    ratios = f.as_float(b, node.input(3)) / f.as_float(b, old)
+    extreme = b.ReduceMin if node.attr("keep_aspect_ratio_policy") == "not_larger" else b.ReduceMax
+    return f.Tensor(b, b.remember("aspect scale", lambda: extreme(ratios.value, [0])))
 
 
 def _weight(method: Method, distance: Number) -> Number:
@@ -142,12 +151,13 @@ def _repeated(b: Builder, x: Value, axis: int, times: int) -> Value:
     return b.reshape(b.concat([b.Unsqueeze(x, [axis + 1])] * times, axis + 1), dims)
 
 
-def _dynamic(b: Builder, x: Value, method: Method, axis: Axis, size: Dim | Value) -> Value:
+def _dynamic(node: Node, b: Builder, x: Value, method: Method, axis: Axis) -> Value:
     if method.coordinates == "tf_crop_and_resize":
         raise NotStatic("it crops an axis whose size is dynamic")
     b.note(f.FP16_NOTE)
+    size = new_size(node, b, axis)
     old, new = f.length(b, axis.old), f.length(b, size)
-    scale = new / old if axis.scale is None else np.float32(axis.scale)
+    scale = np.float32(axis.scale) if axis.scale else _aspect_scale(node, b) if axis.keeps_aspect else new / old
     source = method.source(f.positions(b, size), old, new, scale, axis.crop)
     if method.mode == "nearest":
         return _taken(b, x, axis.index, method.nearest(source, old, scale))
@@ -157,7 +167,8 @@ def _dynamic(b: Builder, x: Value, method: Method, axis: Axis, size: Dim | Value
         return _blended(b, x, axis.index, _taps(method, source, old, axis.scale))
     # The filter's width is dynamic, so weigh the whole axis, extended on both sides by as much as it can reach.
     length, wanted = b.sizes([axis.old]), size if isinstance(size, Value) else b.sizes([size])
-    reach = b.Mul(b.Add(b.Div(length, wanted), 2), _radius(method))
+    slack = 2 if axis.keeps_aspect else 1  # its size may be rounded up to twice as much
+    reach = b.Mul(b.Add(b.Div(length, wanted), 2), _radius(method) * slack)
     at = f.positions(b, b.Add(length, b.Add(reach, reach))) - f.length(b, reach)
     column = f.along(b, at, 0, 2)
     weights = _weight(method, (column - f.along(b, source, 1, 2)) * f.minimum(scale, 1))

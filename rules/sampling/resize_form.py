@@ -2,7 +2,8 @@
 
 - Up to 8.2, scales must be weights: `Resize scales must be an initializer!`
 - 7.0 loses the empty `roi` and `scales` that exporters write at opset 11: `ctx->tensors().count(inputName)`.
-- 7.1 and 7.2 take some coordinate modes only with scales, and others only with sizes.
+- 7.1 and 7.2 take some coordinate modes only with scales, and others only with sizes. From 8.5,
+  `tf_half_pixel_for_nn` needs scales.
 - The `axes` attribute, which PyTorch's newer exporter writes, is read from 10.0.
 - Linear interpolation covers only the last three axes, and cubic the last two.
 
@@ -46,6 +47,10 @@ def _inputs(node: Node, ctx: Context) -> Iterator[Problem]:
             "Assertion failed: ctx->tensors().count(inputName)",
         )
     if node.optional(3):
+        tensorflows = node.attr("coordinate_transformation_mode") == "tf_half_pixel_for_nn"
+        if tensorflows and target.has("resize-tf-needs-scales"):
+            message = f"With tf_half_pixel_for_nn, {target} skips Resize's sizes and looks for scales."
+            yield Problem(message, "Trying to access weights or a null tensor!" if target.has("static-checks") else "")
         return
     if len(node.inputs) > 3 and (node.inputs[3] is not None or not target.has("resize-omitted-sizes")):
         yield Problem(f"This Resize lists an empty sizes input, and {target} uses that in place of the scales.")

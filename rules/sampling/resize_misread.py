@@ -56,7 +56,7 @@ def _positions(method: Method, axes: list[Axis], ctx: Context) -> Iterator[Probl
     if method.coordinates == "pytorch_half_pixel" and single and target.has("resize-few-modes"):
         message = f"Where this Resize leaves one element, {target} takes the middle of the axis, and ONNX its start."
         yield Problem(message, stage="result")
-    elif uneven := [axis for axis in axes if not agree(method, method, [axis], by_sizes=True)]:
+    elif uneven := [axis for axis in axes if axis.scale and not agree(method, method, [axis], by_sizes=True)]:
         axis = max(uneven, key=lambda axis: axis.is_static)
         verb = "is not" if axis.is_static else "may not be"
         yield Problem(

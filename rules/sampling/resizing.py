@@ -30,6 +30,7 @@ class Axis:
     new: Dim | None  # None where the facts can't say
     scale: float | None  # None where it is new / old, and that is dynamic
     crop: tuple[float, float] = (0.0, 1.0)
+    keeps_aspect: bool = False  # of dynamic sizes: then one scale, computed at run time, serves all axes
 
     @property
     def is_static(self) -> bool:
@@ -39,7 +40,7 @@ class Axis:
     def fits(self) -> bool:
         """Whether the scale is the ratio of the two sizes, with nothing lost by rounding the new one down."""
         if self.scale is None or self.scale.is_integer():
-            return True
+            return not self.keeps_aspect
         if isinstance(self.old, int) and isinstance(self.new, int):
             return self.scale == _ratio(self.new, self.old)
         ratio = Fraction(self.scale)
@@ -152,7 +153,11 @@ def _axes(node: Node) -> Iterator[Axis]:
     crops = [(0.0, 1.0)] * len(indices)
     if node.attr("coordinate_transformation_mode") == "tf_crop_and_resize":
         crops = list(map(tuple, node.input(1).array.reshape(2, -1).T.tolist()))
-    kept = aspect_scale(node)
+    try:
+        kept = aspect_scale(node)
+    except NotStatic:
+        yield from (Axis(i, dims[i], None, None, crop, True) for i, crop in zip(indices, crops, strict=True))
+        return
     for index, entry, crop in zip(indices, given.entries() if sizes else _quotients(given), crops, strict=True):
         old, new = dims[index], node.output.dims[index]
         if kept is not None:

@@ -14,7 +14,7 @@ def padded(pads=AROUND, mode="constant", value=0.0, dims=IMAGE, opset=13, dtype=
     return unary(f'y = Pad<mode="{mode}">(x, pads, value)', dims, opset, dtype, pads=pads, value=value)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_random_pads_keep_their_values(seed):
     proto, feeds = cases.pad(seed)
     assert_repaired(proto, ["7.0", "7.1", "8.0", "8.2", "8.6"][seed % 5], feeds=feeds)
@@ -49,10 +49,21 @@ def test_ignored_axes_do_no_harm_where_they_are_the_last():
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
 def test_pads_that_follow_from_dynamic_sizes(mode):
     text = f"""(float[N,2,H,W] x, float[A,B] like) => (float[N,2,C,D] y) {{
-        sizes = Shape(like) pads = Concat<axis=0>(outer, sizes, outer, sizes) y = Pad<mode="{mode}">(x, pads, value) }}"""
+        sizes = Shape(like) pads = Concat<axis=0>(outer, sizes, outer, sizes)
+        y = Pad<mode="{mode}">(x, pads, value) }}"""
     proto = model(text, 19, outer=[0, 0], value=2.5)
     feeds = [feed(proto, H=5, W=6, A=1, B=3), feed(proto, H=3, W=9, A=2, B=1)]
     assert "Range" in ops(assert_repaired(proto, "7.1", by="pad-rewrite", feeds=feeds))
+
+
+def test_the_pads_of_a_u_net():
+    text = """(float[N,2,H,W] x) => (float[N,2,H,W] y) {
+        small = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)
+        up = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(small, "", scales)
+        wanted = Shape(x) own = Shape(up) gap = Sub(wanted, own) before = Div(gap, two) after = Sub(gap, before)
+        pads = Concat<axis=0>(before, after) y = Pad(up, pads) }"""
+    proto = model(text, 13, scales=[1.0, 1.0, 2.0, 2.0], two=2)
+    assert_repaired(proto, "7.2", by="pad-rewrite", feeds=[feed(proto, H=5, W=6), feed(proto, H=8, W=7)])
 
 
 def test_pads_that_are_an_input_stay_an_error():

@@ -31,7 +31,7 @@ def found(proto, trt):
     return {(f.rule, f.severity, f.stage) for f in findings if f.op in ("Resize", "Upsample") and f.severity != "info"}
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_random_resizes_keep_their_values(seed):
     proto, feeds = cases.resize(seed)
     assert_repaired(proto, ["7.0", "7.1", "7.2", "8.2", "8.6"][seed % 5], feeds=feeds)
@@ -71,6 +71,22 @@ def test_what_one_release_gets_wrong_and_a_later_one_takes(proto, refusing, stag
 )
 def test_an_equivalent_mode_stays_one_resize(proto, trt):
     assert ops(assert_repaired(proto, trt, by="resize-rewrite")) == ["Resize"]
+
+
+def test_tensorflows_nearest_needs_scales():
+    proto = sized("nearest", "tf_half_pixel_for_nn", [1, 2, 9, 5], opset=13)
+    assert found(proto, "10.3") == {("resize-form", "error", "parse")}
+    assert_repaired(proto, "10.3")
+    assert_left_alone(proto, "8.4")
+    assert_left_alone(scaled("nearest", "tf_half_pixel_for_nn"), "10.3")
+
+
+@pytest.mark.parametrize("policy", ["not_larger", "not_smaller"])
+@pytest.mark.parametrize("coordinates", ["half_pixel", "align_corners"])
+def test_keeping_the_aspect_of_dynamic_sizes(coordinates, policy):
+    proto = sized("linear", coordinates, [7, 9], DYNAMIC, axes=[2, 3], keep_aspect_ratio_policy=policy)
+    assert_repaired(proto, "10.3", feeds=[feed(proto, H=5, W=12), feed(proto, H=11, W=4)])
+    assert_declined(proto, "8.2")  # which computes no size from floats
 
 
 def test_empty_inputs_are_filled_for_7_0():

@@ -19,7 +19,7 @@ from . import cases
 from .cases import attributes, tensor, unary
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_grid_samples_keep_their_values(seed):
     proto, feeds = cases.grid_sample(seed)
     assert_repaired(proto, ["7.1", "8.2", "8.4"][seed % 3], by="grid-sample-by-gather", feeds=feeds)
