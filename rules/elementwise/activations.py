@@ -7,7 +7,7 @@ Gelu and Mish come with TensorRT 10.0, HardSwish and Shrink with 8.4, Celu with 
 import math
 
 from onnxfix.engine import Builder, Node, Replacement, Value
-from onnxfix.model.dtypes import FLOATS
+from onnxfix.model.dtypes import FLOAT, FLOATS, INTEGERS
 
 from ..types.numbers import above
 from .lowering import Formula, apply
@@ -69,4 +69,8 @@ OPS = tuple(_FORMULAS)
 
 
 def fix(node: Node, b: Builder) -> Replacement:
-    return apply(_FORMULAS[node.op], node, b) if node.input(0).dtype in FLOATS else None
+    x = node.input(0)
+    if node.op == "Shrink" and x.dtype in INTEGERS:  # its attributes are floats, so it computes in float
+        b.note("It computes integers as FLOAT, which assumes that they stay below 2^24.")
+        return b.cast(_shrink(b, node, b.cast(x, FLOAT)), x.dtype)
+    return apply(_FORMULAS[node.op], node, b) if x.dtype in FLOATS else None

@@ -8,7 +8,7 @@ from onnxfix.model.dtypes import BOOL, FLOAT, FLOAT16, FLOATS, INTEGERS, type_na
 
 from .carried import bits, carried_as, source_of
 from .numbers import above, truncated
-from .ranges import UNIT, Bounds, bounds, is_whole, type_bounds
+from .ranges import ANYTHING, UNIT, Bounds, bounds, is_whole, may_make_nan, type_bounds
 from .support import casts_to, wide_integer
 
 EXACT_IN_FLOAT = 2**24
@@ -51,6 +51,8 @@ def restored(b: Builder, value: Value, dtype: int, span: Bounds) -> Value:
         return b.Greater(value, 0) if span.low >= 0 else b.cast(value, BOOL)
     elif dtype in INTEGERS:
         value = _wrapped(b, value, dtype, span)
+        if dtype == dtypes.UINT8 and b.target.has("uint8-io"):  # the Cast stays if this is an output
+            value = b.cast(value, FLOAT)
     return b.cast(value, dtype) if casts_to(b.target, dtype) or dtype == FLOAT16 else carried_as(b, value, dtype)
 
 
@@ -78,6 +80,9 @@ def cast_without_type(b: Builder, x: Value, dtype: int) -> Value:
             b.note(f"This assumes that the values fit {type_name(wide_integer(b.target))}.")
         return restored(b, source, dtype, span)
     value = as_type(b, x, FLOAT)
+    if dtype in INTEGERS and may_make_nan(x):  # arithmetic would let the NaN through
+        require(b.target.has("any-cast"), "it may have to turn NaN into an integer")
+        return restored(b, b.Cast(value, to=dtypes.INT32), dtype, ANYTHING)
     if dtype in INTEGERS:
         whole = value if is_whole(x) else truncated(b, value, span)
         return restored(b, whole, dtype, Bounds(*np.trunc(span).tolist()))

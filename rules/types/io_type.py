@@ -29,14 +29,26 @@ def _container(value: Value) -> str:
     return kind.removesuffix("_type").replace("_", " ") if kind and kind != "tensor_type" else ""
 
 
+def _uses(value: Value) -> list[tuple[Node, Value]]:
+    """Who reads an integer tensor, or one that is computed from it."""
+    tensors, uses = [value], []
+    seen = {value}
+    for tensor in tensors:
+        for user in tensor.users:
+            uses.append((user, tensor))
+            tensors += [output for output in user.outputs if output.dtype in INTEGERS and output not in seen]
+            seen.update(user.outputs)
+    return uses
+
+
 def _is_index(value: Value) -> bool:
-    return any(user.op.startswith(("Gather", "Scatter")) and user.optional(1) is value for user in value.users)
+    return any(user.op.startswith(("Gather", "Scatter")) and user.optional(1) is read for user, read in _uses(value))
 
 
-def _needs_floats(value: Value, ctx: Context) -> bool:
-    """Whether it is an integer input that is cast to a float, on a release that has no such Cast."""
-    cast = any(user.op == "Cast" and user.output.dtype in FLOATS for user in value.users)
-    return cast and value.dtype in INTEGERS and not ctx.target.has("any-cast") and not _is_index(value)
+def _needs_floats(value: Value) -> bool:
+    """Whether an integer input ends up as floats, which it can't where the release has no Cast."""
+    casts = (user.output.dtype for user, _ in _uses(value) if user.op == "Cast")
+    return value.dtype in INTEGERS and any(to not in (INT32, INT64) for to in casts) and not _is_index(value)
 
 
 def _problem(value: Value, ctx: Context, role: str) -> Problem | None:
@@ -54,7 +66,7 @@ def _problem(value: Value, ctx: Context, role: str) -> Problem | None:
     if is_misused(target, value):
         message = f"The {role} {value.name} holds ordinary numbers as {name}, which is a quantized float to {target}."
         return Problem(message, advice=advice, stage="build", tensor=value.name)
-    if not target.has("any-cast") and (_needs_floats(value, ctx) if role == "input" else is_carried(value)):
+    if not target.has("any-cast") and (_needs_floats(value) if role == "input" else is_carried(value)):
         message = f"The {role} {value.name} is {name}, and {target} can't cast it."
         return Problem(message, advice=advice, tensor=value.name)
     return None
@@ -70,9 +82,11 @@ def _stand_in(value: Value, ctx: Context) -> int:
     quantized = (dtype == dtypes.UINT8 or only_quantized(target, dtype)) and not (is_plain(value) or value.is_constant)
     if quantized or not (value.is_input or value.producer):
         return dtypes.UNKNOWN
-    if dtype not in INTEGERS or bits(dtype) < 32 or _needs_floats(value, ctx):
+    if dtype not in INTEGERS:
         return FLOAT
-    return INT32 if dtype == INT64 else wide_integer(target)
+    if not target.has("any-cast"):
+        return INT32 if _is_index(value) else FLOAT
+    return FLOAT if bits(dtype) < 32 else wide_integer(target)
 
 
 def _refused(ctx: Context) -> Iterator[tuple[Value, Problem]]:
@@ -113,4 +127,6 @@ def fix_model(ctx: Context) -> Iterator[str]:
         elif old.users:
             ctx.graph.nodes.insert(0, Carried("Cast", [new], [old], {"to": old.dtype}, ctx.opset, old.users[0].origin))
         role = "input" if new.is_input else "output"
-        yield f"The {role} {new.name} is now {type_name(dtype)}, in place of {type_name(old.dtype)}."
+        wide = old.dtype in INTEGERS and bits(old.dtype) >= 32
+        limit = f" Its values must stay below 2^{24 if dtype == FLOAT else bits(dtype) - 1}." if wide else ""
+        yield f"The {role} {new.name} is now {type_name(dtype)}, in place of {type_name(old.dtype)}.{limit}"

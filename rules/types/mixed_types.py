@@ -4,7 +4,8 @@ Such a file is not valid ONNX, but tools write it. FP16 converters leave old Cas
 which releases before 11 put up with. Scripts narrow INT64 weights to INT32 for old releases, and from 9.0 on those
 clash with Shape's INT64: `have incompatible types Int64 and Int32`. No release mixes integers with floats.
 
-`repair` points the stale Casts at FLOAT16 and widens the integers. Outputs keep the type that the file declares.
+`repair` points the stale Casts at FLOAT16 and widens the integers. Outputs keep the type that the file declares,
+and one that is declared without a type gets its own.
 """
 
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ import numpy as np
 from onnxfix.engine import Context, Graph, Node, Problem, Value
 from onnxfix.facts import infer_node
 from onnxfix.model.dtypes import BOOL, DOUBLE, FLOAT, FLOAT16, FLOATS, INT32, INT64, INTEGERS, UINT8, type_name
+from onnxfix.model.exporter import value_info
 from onnxfix.results import Severity
 
 from .io_type import take_over
@@ -47,6 +49,11 @@ def _misdeclared(graph: Graph) -> list[Value]:
     return [value for value, types in pairs if len(types) > 1 and types <= known]
 
 
+def _untyped(graph: Graph) -> list[Value]:
+    outputs = (value for value in graph.outputs if value.producer and value.declared and value.dtype)
+    return [value for value in outputs if not _declared(value)]
+
+
 def _severity(types: set[int], ctx: Context) -> Severity:
     narrowed = {DOUBLE: FLOAT, UINT8: INT32} | ({} if ctx.target.has("native-int64") else {INT64: INT32})
     seen = {narrowed.get(dtype, dtype) for dtype in types}
@@ -64,6 +71,9 @@ def find_in_model(ctx: Context) -> Iterator[Problem]:
             )
             severity: Severity = "warning" if lenient else _severity(types, ctx)
             yield Problem(message, "have incompatible types", _ADVICE, severity, node=node)
+    for value in _untyped(ctx.graph):
+        error = "Failed to convert ONNX date type to TensorRT data type."
+        yield Problem(f"The output {value.name} is declared without a type.", error, _ADVICE, tensor=value.name)
     for value in _misdeclared(ctx.graph):
         refused = value.dtype in (INT32, INT64) and _declared(value) not in (INT32, INT64)
         yield Problem(
@@ -80,7 +90,8 @@ def _common_type(node: Node, values: list[Value]) -> int:
     if types == {FLOAT, FLOAT16}:
         too_large = any(v.is_constant and np.finfo(np.float16).max < bounds(v).largest < np.inf for v in values)
         stale = all(v.is_constant or v.made_by("Cast", "ConstantOfShape") for v in values if v.dtype == FLOAT)
-        return FLOAT16 if (stale or _declared(node.output) == FLOAT16) and not too_large else FLOAT
+        converted = _declared(node.output) == FLOAT16 or any(v.is_constant and v.dtype == FLOAT16 for v in values)
+        return FLOAT16 if (stale or converted) and not too_large else FLOAT
     return next((dtype for dtype in (DOUBLE, FLOAT, FLOAT16, INT64, INT32) if dtype in types), 0)
 
 
@@ -117,6 +128,9 @@ def _unify(graph: Graph, ctx: Context) -> int:
 def fix_model(ctx: Context) -> Iterator[str]:
     if count := _unify(ctx.graph, ctx):
         yield f"Gave the operands of {count} node{'s' * (count > 1)} one type."
+    for value in _untyped(ctx.graph):
+        value.declared = value_info(value)
+        yield f"Declared the output {value.name} as {value.describe()}."
     for old in _misdeclared(ctx.graph):
         assert old.producer is not None
         new = take_over(old, _declared(old), ctx)

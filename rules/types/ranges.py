@@ -34,7 +34,7 @@ UNIT = Bounds(0, 1)
 
 # Every element of the output is one of the first input's.
 MOVING = frozenset({
-    "Compress", "DepthToSpace", "Dropout", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "GlobalMaxPool",
+    "Compress", "DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "GlobalMaxPool",
     "Identity", "MaxPool", "ReduceMax", "ReduceMin", "Reshape", "ReverseSequence", "Slice", "SpaceToDepth", "Split",
     "Squeeze", "Tile", "TopK", "Transpose", "Unsqueeze",
 })  # fmt: skip
@@ -46,6 +46,9 @@ _FIXED = {
 }
 _ARITHMETIC = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Div": operator.truediv}
 _ROUNDING = {"Floor": np.floor, "Ceil": np.ceil, "Round": np.rint}
+_KEEPING_WHOLE = frozenset({
+    "Abs", "Add", "Cast", "Clip", "Concat", "MatMul", "Max", "Min", "Mul", "Neg", "ReduceSum", "Relu", "Sub", "Where",
+})  # fmt: skip
 
 Lookup = Callable[[Value], Bounds]
 
@@ -100,12 +103,14 @@ def _result(node: Node, of: Lookup) -> Bounds:
     if op in ("ArgMax", "ArgMin"):
         sizes = [dim if isinstance(dim, int) else dtypes.INT32_MAX for dim in node.input(0).shape or [None]]
         return Bounds(0, max(sizes) - 1)
-    if op in ("Cast", "CastLike") or (op in MOVING and node.optional(2 if op == "Dropout" else 9) is None):
+    if op in ("Cast", "CastLike") or op in MOVING:
         return of(node.input(0))
     if op in _ROUNDING:
         return Bounds(*_ROUNDING[op](of(node.input(0))).tolist())
     if op in _ARITHMETIC:
         return _corners(op, *map(of, node.operands))
+    if op == "MatMul" and node.input(0).shape and isinstance(terms := node.input(0).dims[-1], int):
+        return _corners("Mul", _corners("Mul", *map(of, node.operands)), Bounds(terms, terms))
     if op in ("Concat", "Where"):
         lows, highs = zip(*map(of, node.operands[op == "Where" :]), strict=True)
         return Bounds(min(lows), max(highs))
@@ -148,10 +153,9 @@ def is_whole(value: Value, depth: int = 4) -> bool:
         return bool((value.array == np.floor(value.array)).all())
     if node is None or not depth:
         return False
-    if node.kind in MOVING - {"Dropout"}:
+    if node.kind in MOVING:
         return is_whole(node.input(0), depth - 1)
-    keeps = node.kind in ("Abs", "Add", "Cast", "Clip", "Concat", "Max", "Min", "Mul", "Neg", "Relu", "Sub", "Where")
-    return keeps and all(is_whole(operand, depth - 1) for operand in node.operands)
+    return node.kind in _KEEPING_WHOLE and all(is_whole(operand, depth - 1) for operand in node.operands)
 
 
 def may_make_nan(value: Value, depth: int = 4) -> bool:
@@ -160,7 +164,7 @@ def may_make_nan(value: Value, depth: int = 4) -> bool:
     node = value.producer
     if value.is_constant:
         return bool((value.array != value.array).any())
-    if node is None or not depth:
+    if node is None or not depth or value.dtype not in dtypes.FLOATS:
         return False
     if node.op in ("Log", "Sqrt", "Pow") and bounds(node.input(0)).low < 0:
         return node.op != "Pow" or not is_whole(node.input(1))

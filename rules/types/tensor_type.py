@@ -130,7 +130,7 @@ def fix(node: Node, b: Builder) -> Replacement:
     integer = wide_integer(b.target)
     as_floats = partial(recomputed, node, b, dict.fromkeys(types, FLOAT))
     as_integers = partial(recomputed, node, b, {dtype: FLOAT if dtype in FLOATS else integer for dtype in types})
-    if any(dtype in INTEGERS and bits(dtype) >= 32 for dtype in types):
+    if b.target.has("any-cast") and any(dtype in INTEGERS and bits(dtype) >= 32 for dtype in types):
         return b.first(as_integers, as_floats)
     return b.first(as_floats, as_integers) if types & INTEGERS else as_floats()
 
