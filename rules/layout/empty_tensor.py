@@ -9,6 +9,7 @@ fails at the layer that reads it. They come from `torch.cat` with an empty list,
 from collections.abc import Iterator
 
 from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value
+from onnxfix.targets import Target
 
 ID = "empty-tensor"
 COST = 14
@@ -28,18 +29,29 @@ def _reads_empty_weights(node: Node, ctx: Context) -> bool:
     return any(_is_empty(value) and ctx.is_weights(value) for value in operands)
 
 
+def concerns(op: str, target: Target) -> bool:
+    return target.has("explicit-batch") and not target.has("empty-weights") and op != "Constant"
+
+
 def find(node: Node, ctx: Context) -> Iterator[Problem]:
     target = ctx.target
     empty = [value for value in (*node.operands, *node.outputs) if _is_empty(value)]
-    if not empty or target.has("empty-weights") or not target.has("explicit-batch") or node.op == "Constant":
+    if not empty:
         return
     if _reads_empty_weights(node, ctx):
         message = f"This {node.op} reads empty weights, which {target} takes for a float scalar with no value."
         yield Problem(message, "Assertion failed: convertOnnxWeights", _ADVICE, stage="build")
     elif not target.has("empty-tensors") and node.op != "Shape":
-        for value in [value for value in empty if not ctx.is_weights(value)][:1]:
+        for value in [value for value in empty if value.producer and not ctx.is_weights(value)][:1]:
             message = f"{target} has no empty tensors, and {value.name} is {value.describe()}."
             yield Problem(message, advice=_ADVICE, stage="build")
+
+
+def find_in_model(ctx: Context) -> Iterator[Problem]:
+    if ctx.target.has("explicit-batch") and not ctx.target.has("empty-tensors"):
+        for value in filter(_is_empty, ctx.graph.feeds):
+            message = f"{ctx.target} has no empty tensors, and the input {value.name} is {value.describe()}."
+            yield Problem(message, "Assertion failed: convertOnnxDims", _ADVICE, tensor=value.name)
 
 
 def fix(node: Node, b: Builder) -> Replacement:

@@ -7,10 +7,11 @@ INT32 Range an INT64 start.
 `repair` counts from 0 in integers, then scales and shifts the result.
 """
 
+import math
 from collections.abc import Iterator
+from fractions import Fraction
 
-from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value, require
-from onnxfix.model.dims import Sym
+from onnxfix.engine import Builder, Context, Dim, Node, NotStatic, Problem, Replacement, Sym, Value
 from onnxfix.model.dtypes import FLOATS, INT32, INT64
 
 from .indices import iota
@@ -19,6 +20,8 @@ ID = "range-form"
 OPS = ("Range",)
 COST = 40
 GENERAL = True
+
+_FINEST_STEP = 64  # as a denominator; finer ones are no longer exact in float
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:
@@ -47,15 +50,20 @@ def _whole_numbers(b: Builder, start: Value, limit: Value, step: Value) -> Value
     return b.Range(0, limit if start.is_constant and not start.scalar() else b.Sub(limit, start), step)
 
 
+def _count(start: Value, limit: Value, step: Value) -> Dim:
+    """The length of a float Range up to a size, in integer arithmetic."""
+    first, stride, (last,) = Fraction(start.scalar()), Fraction(step.scalar()), limit.entries()
+    unit = math.lcm(first.denominator, stride.denominator)
+    if not isinstance(last, Sym) or stride <= 0 or unit > _FINEST_STEP:
+        raise NotStatic("its length comes from floats that are known only at run time")
+    return (last * unit - int(first * unit) + int(stride * unit) - 1) // int(stride * unit)
+
+
 def fix(node: Node, b: Builder) -> Replacement:
     dtype = node.output.dtype
     start, limit, step = (b.Gather(value, 0, axis=0) if value.rank else value for value in node.operands)
     if dtype in FLOATS:
-        entries = [entry for value in (start, limit, step) for entry in value.entries()]
-        (count,) = node.output.dims
-        counted = None not in entries and not (isinstance(count, Sym) and count.atom and not count.atom.kind)
-        require(counted, "its length comes from floats that are known only at run time")
-        numbers = b.cast(iota(b, count), dtype)
+        numbers = b.cast(iota(b, _count(start, limit, step)), dtype)
         numbers = numbers if step.scalar() == 1 else b.Mul(numbers, step)
     else:
         numbers = b.cast(_whole_numbers(b, start, limit, step), dtype)

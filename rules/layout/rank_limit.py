@@ -8,7 +8,7 @@ That holds for tensors between nodes too. They come from cutting into windows or
 
 from collections.abc import Iterator
 
-from onnxfix.engine import Builder, Context, Dim, Node, Problem, Replacement, Value, require
+from onnxfix.engine import Builder, Context, Dim, Node, Problem, Replacement, Unknown, Value
 from onnxfix.facts.shapes_layout import permutation
 from onnxfix.model.dims import product
 
@@ -24,13 +24,14 @@ def _is_too_high(value: Value) -> bool:
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:
-    high = next(filter(_is_too_high, (*node.outputs, *node.operands)), None)
-    if high and high.rank > _MOST_AXES + (not ctx.target.has("explicit-batch")):
-        yield Problem(
-            f"{high.name} has {high.rank} dimensions, and TensorRT takes {_MOST_AXES} at most.",
-            "Number of dimensions is not in the valid range",
-            "Merge the axes that stay together.",
-        )
+    for value in (*node.outputs, *node.inputs):
+        # An implicit batch does not count.
+        if value and _is_too_high(value) and value.rank > _MOST_AXES + (not ctx.target.has("explicit-batch")):
+            message = f"{value.name} has {value.rank} dimensions, and TensorRT takes {_MOST_AXES} at most."
+            yield Problem(
+                message, "Number of dimensions is not in the valid range", "Merge the axes that stay together."
+            )
+            return
 
 
 def _runs(dims: tuple[Dim, ...], order: list[int]) -> list[list[int]]:
@@ -69,8 +70,8 @@ def _in_low_rank(b: Builder, value: Value) -> Value:
     if not _is_too_high(value):
         return value
     node = value.made_by("Transpose", *_RESHAPING)
-    require(node, f"{value.name} is not just reshaped and transposed")
-    assert node is not None
+    if node is None:
+        raise Unknown(f"{value.name} is not just reshaped and transposed")
     source = node.input(0)
     low = _in_low_rank(b, source)
     return _transposed(b, low, source.dims, permutation(node)) if node.op == "Transpose" else low

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 from onnxfix.engine import Builder, Context, Node, NotStatic, Problem, Replacement, Value
 from onnxfix.model.dtypes import FLOATS, INTEGERS
+from onnxfix.targets import Target
 
 from .rebuild_sizes import rebuilt
 
@@ -20,8 +21,8 @@ ID = "shape-tensor"
 COST = 12
 
 _SHAPE_INPUTS = {
-    "ConstantOfShape": (0,), "Expand": (1,), "OneHot": (1,), "Pad": (1,), "Range": (0, 1, 2), "Reshape": (1,),
-    "Resize": (2, 3), "Slice": (1, 2, 4), "Split": (1,), "Tile": (1,), "Upsample": (1,),
+    "ConstantOfShape": (0,), "Expand": (1,), "Loop": (0,), "OneHot": (1,), "Pad": (1,), "Range": (0, 1, 2),
+    "Reshape": (1,), "Resize": (2, 3), "Slice": (1, 2, 4), "Split": (1,), "Tile": (1,), "Upsample": (1,),
 }  # fmt: skip
 OPS = tuple(_SHAPE_INPUTS)
 
@@ -87,8 +88,16 @@ def _at_node(value: Value, node: Node, user: Node, ctx: Context) -> Problem | No
     return Problem(message, _ERROR, _ADVICE, stage="build", node=node)
 
 
+def _comes_from_device(value: Value, node: Node) -> bool:
+    """Whether the newest releases compute the value as ordinary data, and then copy it to the host."""
+    return _NEEDS.get(node.kind) == "any-layer-in-shapes" or not all(v.is_static for v in (value, *node.operands))
+
+
 def _problems(shape: Value, user: Node, ctx: Context) -> list[Problem]:
     """The faults nearest to the user, on each path."""
+    on_device = ctx.target.has("any-layer-in-shapes")
+    if on_device and shape.shape is not None and not shape.is_static:
+        return [Problem(f"The shape of this {user.op} has a dynamic length, and every rank must be fixed.")]
     waiting, seen, found = [shape], {shape}, []
     while waiting and len(seen) < _MOST_TRACED:
         value = waiting.pop()
@@ -99,7 +108,7 @@ def _problems(shape: Value, user: Node, ctx: Context) -> list[Problem]:
                 found.append(Problem(message, _ERROR, _ADVICE, stage="build"))
         elif problem := _at_node(value, node, user, ctx) if node else _at_input(value, user, ctx):
             found.append(problem)
-        elif node and node.op not in ("Shape", "Size"):
+        elif node and node.op not in ("Shape", "Size") and not (on_device and _comes_from_device(value, node)):
             sources = node.operands[:1] if node.op == "CastLike" else node.operands
             waiting += [source for source in dict.fromkeys(sources) if source not in seen]
             seen.update(sources)
@@ -107,14 +116,20 @@ def _problems(shape: Value, user: Node, ctx: Context) -> list[Problem]:
 
 
 def _shapes(node: Node, ctx: Context) -> dict[int, Value]:
+    if node.op == "Loop" and len(node.outputs) <= len(node.inputs) - 2:
+        return {}  # the trip count is a size only of the outputs that are stacked
     given = {index: value for index in _SHAPE_INPUTS[node.op] if (value := node.optional(index))}
     # Before floats can be shape tensors, the importers insist on weights for them, which other rules report.
     return {i: value for i, value in given.items() if value.dtype in INTEGERS or ctx.target.has("floats-in-shapes")}
 
 
+def concerns(op: str, target: Target) -> bool:
+    return target.has("explicit-batch") and op in target.operators
+
+
 def find(node: Node, ctx: Context) -> Iterator[Problem]:
-    if ctx.target.has("explicit-batch") and node.op in ctx.target.operators:
-        for shape in _shapes(node, ctx).values():
+    for shape in _shapes(node, ctx).values():
+        if not shape.is_stored:
             yield from _problems(shape, node, ctx)
 
 

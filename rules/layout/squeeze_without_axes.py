@@ -25,7 +25,12 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
     data, advice = node.input(0), "Name the axis, as in x.squeeze(2)."
     if not ctx.target.has("squeeze-without-axes"):
         yield Problem(f"{ctx.target} needs Squeeze to name its axes.", "Attribute not found: axes", advice)
-    elif data.shape is not None and not data.is_static:
+    elif data.shape is None or data.is_static:
+        return
+    elif ctx.target.has("squeeze-skips-dynamic-axes"):
+        message = f"This Squeeze names no axes, and {ctx.target} keeps a dynamic axis even when it is 1."
+        yield Problem(message, advice=advice, severity="warning", stage="result")
+    else:
         message = f"This Squeeze names no axes, and {ctx.target} can't tell them from the dynamic {data.describe()}."
         yield Problem(message, "Cannot infer squeeze dimensions from a dynamic shape!", advice)
 
