@@ -3,19 +3,18 @@
 Any other, even one that changes nothing, stops them with `Assertion failed: trt_dtype == nvinfer1::DataType::kHALF &&
 cast_dtype == ::ONNX_NAMESPACE::TensorProto::FLOAT`.
 
-`repair` folds a Cast of a constant, and drops one that changes nothing.
+`repair` folds a Cast of a constant, drops one that changes nothing, and otherwise computes the same values in FLOAT.
 """
 
 from collections.abc import Iterator
 
-from onnxfix.engine import Builder, Context, Node, Problem, Replacement
+from onnxfix.engine import Context, Node, Problem
 from onnxfix.model.dtypes import FLOAT, FLOAT16, type_name
 
 from .view import is_legacy, refused
 
 ID = "legacy-cast"
 OPS = ("Cast",)
-COST = 8
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:
@@ -26,7 +25,3 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
             "trt_dtype == nvinfer1::DataType::kHALF && cast_dtype == ::ONNX_NAMESPACE::TensorProto::FLOAT",
             "Keep the model in one float type, and convert its inputs and outputs on the host.",
         )
-
-
-def fix(node: Node, b: Builder) -> Replacement:
-    return node.input(0) if node.input(0).dtype == node.output.dtype else None

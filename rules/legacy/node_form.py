@@ -57,8 +57,6 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
     if node.op != "Identity" and node.op in UNARY and ctx.is_weights(node.output) and node.output.dtype != FLOAT:
         message = f"{target} computes {node.op} of a constant only in FLOAT."
         yield Problem(message, "Unsupported weights data type for unary function")
-    if node.op == "Dropout" and (training := node.optional(2)) and (not training.is_constant or training.scalar()):
-        yield misread(f"{target} ignores Dropout's training mode.", "Export the model in evaluation mode.")
     if not node.misfit and any(
         value is None or (value.shape and 0 in value.shape and value.is_stored) for value in written_form(node)[0]
     ):

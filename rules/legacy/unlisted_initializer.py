@@ -3,13 +3,14 @@
 Exporters stopped listing them with IR version 4. The parser stops at the first node that reads one, with `Assertion
 failed: tensors.count(input_name)`.
 
-`repair` lists them. They stay weights, and the engine's inputs are the same. In PyTorch, export with
-`keep_initializers_as_inputs=True`.
+`repair` lists them, and writes integers as Constant nodes. They stay weights, and the engine's inputs are the same. In
+PyTorch, export with `keep_initializers_as_inputs=True`.
 """
 
 from collections.abc import Iterator
 
 from onnxfix.engine import Context, Problem, Value
+from onnxfix.model.dtypes import FLOATS
 
 from .view import refused
 
@@ -33,5 +34,10 @@ def find_in_model(ctx: Context) -> Iterator[Problem]:
 
 def fix_model(ctx: Context) -> Iterator[str]:
     unlisted = _unlisted(ctx)
-    ctx.graph.inputs += unlisted
-    yield f"Listed {len(unlisted)} initializers as inputs."
+    graph = ctx.graph
+    # To onnxruntime a listed initializer is no constant, and it infers wrong shapes from bounds and empty scales that
+    # are not. What is no initializer is written as a Constant node.
+    literals = {value for value in unlisted if (value.dtype not in FLOATS or not value.size) and not value.is_output}
+    graph.initializers = [value for value in graph.initializers if value not in literals]
+    graph.inputs += [value for value in unlisted if value not in literals]
+    yield f"Listed {len(unlisted)} initializers as inputs, or wrote them as Constant nodes."

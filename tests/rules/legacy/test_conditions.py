@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
 
 from tests.support import assert_declined, assert_left_alone, assert_repaired, errors, model, ops, random
 
@@ -114,6 +113,7 @@ FINE = {
     "one more at the end": ("6.0", pooled("N,2,3,3", "pads = [0,0,1,1]")),
     "output padding": ("6.0", deconvolved("N,1,8,8", "strides = [2,2], pads = [1,1,1,1], output_padding = [1,1]")),
     "channel upsample": ("6.0", case(IMAGE, "N,4,4,4", "y = Upsample(x, s)", s=[1.0, 2.0, 1.0, 1.0])),
+    "3-D maximum": ("6.0", case("N,1,2,2,2", "N,1,1,1,1", "y = MaxPool<kernel_shape = [2,2,2]>(x)")),
     "large epsilon": ("6.0", normalized(0.001)),
 }
 
@@ -153,14 +153,20 @@ def test_constant_output_loses_its_first_axis(rows, rules):
 
 def test_unused_empty_initializer_is_dropped():
     proto = case("N,3", "N,3", "y = Relu(x)", roi=np.zeros(0, np.float32))
-    assert [finding.rule for finding in errors(proto, "6.0")] == ["legacy-weights"]
+    assert [finding.rule for finding in errors(proto, "6.0")] == ["empty-initializer"]
     assert not assert_repaired(proto, "6.0").graph.initializer
 
 
-def test_half_weights_become_raw_bytes():
-    proto = model("(float16[N,2] x) => (float16[N,2] y) { y = Sub(x, k) }", 9)
-    proto.graph.initializer.append(helper.make_tensor("k", TensorProto.FLOAT16, [2], [1.0, 2.0]))
-    assert assert_repaired(proto, "6.0", by="legacy-weights").graph.initializer[0].raw_data
+def test_integers_stay_constants_to_onnxruntime():
+    proto = model("(float[N,2,3] x) => (float[N,6] y) { y = Reshape(x, s) }", 9, s=[-1, 6])
+    after = assert_repaired(proto, "5.1", by="unlisted-initializer")
+    assert ([info.name for info in after.graph.input], after.graph.node[0].op_type) == (["x"], "Constant")
+
+
+@pytest.mark.parametrize(("op", "more"), [("MaxPool", "ceil_mode = 1"), ("AveragePool", "count_include_pad = 0")])
+def test_volumes_are_pooled_by_planes(op, more):
+    body = f"y = {op}<kernel_shape = [3,2,3], strides = [2,1,1], pads = [1,0,1,1,0,1], {more}>(x)"
+    assert ops(assert_repaired(case("N,2,5,4,3", "N,2,3,3,3", body, 10), "5.1", by="pool-by-planes")).count(op) == 2
 
 
 def test_embedding_counts_its_axis_from_the_back():
