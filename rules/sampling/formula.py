@@ -14,7 +14,7 @@ from ..layout.indices import iota
 
 Number = Any  # a Tensor, an array or a number
 
-FP16_NOTE = "Positions are computed in float: in an FP16 engine, keep these layers in FP32."
+FP16_NOTE = "Positions are computed in float, and taken not to be NaN. In an FP16 engine, keep these layers in FP32."
 
 
 class Tensor:
