@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -92,5 +92,15 @@ def _compute_atom(b: Builder, atom: Atom) -> Value:
     if atom.kind == "floor" and all(at_least(operand, 0) for operand in atom.operands):
         return b.Div(*(_size(b, operand) for operand in atom.operands))
     if atom.kind in ("min", "broadcast"):
-        return reduce(b.Min if atom.kind == "min" else b.Max, (_size(b, operand) for operand in atom.operands))
+        operands = [_size(b, operand) for operand in atom.operands]
+        if b.ctx.opset < 12 and all(at_least(operand, 0) for operand in atom.operands):
+            return reduce(partial(_extreme, b, atom.kind == "min"), operands)
+        return reduce(b.Min if atom.kind == "min" else b.Max, operands)
     raise NotStatic(f"the size {atom.name} is dynamic")
+
+
+def _extreme(b: Builder, smaller: bool, x: Value, y: Value) -> Value:
+    """Min or Max of two sizes by division alone: below opset 12 they take only floats, which can't feed a shape."""
+    x_is_larger = b.Div([1], b.Add(b.Div(y, b.Add(x, [1])), [1]))
+    start, other = (x, y) if smaller else (y, x)
+    return b.Add(start, b.Mul(b.Sub(other, start), x_is_larger))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from ..child import ChildFailed
 from ..model.reader import load_unchecked
@@ -48,6 +50,7 @@ class Baseline:
     random: frozenset[str] = frozenset()  # tensors that differ from run to run
     one_size: bool = False  # it is dynamic, but took only one of the sizes tried
     blank: bool = False  # every output was empty or NaN
+    half: bool = False  # it computes in float16, whatever the types of its outputs
 
 
 def record_baseline(path: Path, inputs: Any, shapes: Mapping[str, Shape] | None, most: int = 3) -> Baseline:
@@ -79,9 +82,18 @@ def _record(
             runs = [_run(runner, feed), *(_at_another_size(runner, feed, pinned) if most > 1 else ())]
     except DoesNotRun as error:
         return Baseline(trouble=str(error))
-    one_size = is_dynamic(runner.inputs, pinned) and all(run.shapes == runs[0].shapes for run in runs)
+    one_size = most > 1 and is_dynamic(runner.inputs, pinned) and all(run.shapes == runs[0].shapes for run in runs)
     blank = not any(_says_something(list(run.outputs.values())) for run in runs)
-    return Baseline(runs, "", runner.mode, frozenset(hints.random_tensors()), one_size, blank)
+    return Baseline(runs, "", runner.mode, frozenset(hints.random_tensors()), one_size, blank, _is_half(model))
+
+
+def _is_half(model: onnx.ModelProto) -> bool:
+    """Whether most of the float weights have 16 bits."""
+    counts: Counter[int] = Counter()
+    for tensor in model.graph.initializer:
+        counts[tensor.data_type] += math.prod(tensor.dims)
+    half = counts[onnx.TensorProto.FLOAT16] + counts[onnx.TensorProto.BFLOAT16]
+    return half > counts[onnx.TensorProto.FLOAT] + counts[onnx.TensorProto.DOUBLE]
 
 
 def _at_another_size(runner: Runner, feed: dict[str, Any], pinned: dict[str, Shape]) -> list[Run]:

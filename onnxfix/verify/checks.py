@@ -111,7 +111,10 @@ def _verify(original: Source, parts: Mapping[str, Path], inputs: Any, shapes: Sh
     names = list(baseline.runs[0].outputs)
     comparisons = [
         compare_outputs(
-            run.outputs, {name: result[name] for name in names if name in result}, shape_only=baseline.random
+            run.outputs,
+            {name: result[name] for name in names if name in result},
+            share=HALF_SHARE if baseline.half else None,
+            shape_only=baseline.random,
         )
         for run, result in zip(baseline.runs, results, strict=True)
     ]

@@ -14,5 +14,7 @@ def fix(node: Node, b: Builder) -> Replacement:
     schema = node.schema and node.schema.original
     if schema is None or node.subgraphs or not (schema.has_function or schema.has_context_dependent_function):
         return None
+    if node.op == "Shrink":  # for integers its body rounds the attributes, and so differs from the operator
+        return None
     # The body of an operator that the release does have would only spell out what other rules know better.
     return None if node.op in b.target.operators and not node.misfit else b.expand(node)

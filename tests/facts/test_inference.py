@@ -45,7 +45,7 @@ def test_a_carried_shape_is_only_what_holds_in_every_turn():
     assert not values["size"].is_constant
 
 
-@pytest.mark.parametrize(("trt", "weights"), [("6.0", {"c", "i", "t", "s"}), ("8.2", {"c", "t"}), ("8.6", {"c"})])
+@pytest.mark.parametrize(("trt", "weights"), [("6.0", {"c", "i", "t", "n", "s"}), ("8.2", {"c", "t"}), ("8.6", {"c"})])
 def test_what_each_parser_holds_as_weights(trt, weights):
     text = """(float[2] x) => (float[2] y) {
         c = Constant<value=float[2]{1,2}>() i = Identity(c) t = Transpose(c) n = Neg(c) s = Shape(x) y = Add(x, n) }"""

@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 from onnxfix.verify import first_difference, reference_run, runtime, verify, verify_parts
+from tests.support import model
 
 ROWS = "(float[N, 4] x) => (float[N, 4] y)"
 
@@ -177,3 +178,11 @@ def test_the_callers_data_also_serves_at_a_second_size(saved):
     original = saved("(float[N, 4] x) => (float[N, 4] y)", "y = Relu(x)")
     result = verify(original, original, inputs={"x": np.ones((3, 4), np.float32)})
     assert [run["x"] for run in result.runs] == [(3, 4), (6, 4)]
+
+
+@pytest.mark.parametrize(("weights", "ok"), [(np.float16, True), (np.float32, False)])
+def test_a_half_precision_model_with_float_outputs_gets_the_half_tolerance(tmp_path, weights, ok):
+    for name, factor in (("before", 1.0), ("after", 1.001)):
+        text = "(float[4] x) => (float[4] y) { f = Cast<to=1>(w) m = Mul(x, f) y = Mul(m, k) }"
+        onnx.save(model(text, w=np.ones(4, weights), k=factor), tmp_path / name)
+    assert verify(tmp_path / "before", tmp_path / "after").ok is ok
