@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from onnxfix.engine import Builder, Dim, Value, require
-from onnxfix.model.dims import lower_bound, product
+from onnxfix.model.dims import at_least, lower_bound, product
 from onnxfix.model.dtypes import FLOATS, INT32
 
 from .indices import along, iota, scalar, take_along
@@ -36,6 +36,7 @@ def scatter_by_masks(b: Builder, data: Value, indices: Value, updates: Value, ax
     positions = along(b, iota(b, size, INT32), axis, rank)
     hit = b.Equal(positions, b.Unsqueeze(b.cast(indices, INT32), [axis]))
     if reduction == "none":
+        require(at_least(count, 1), "there may be no updates at all")
         # The updates are put behind the data, so the highest source is the last update, or else the old element.
         behind = along(b, b.Add(iota(b, count, INT32), scalar(b, size, INT32)), axis + 1, rank)
         sources = b.ReduceMax(b.Where(hit, behind, positions), [axis + 1], keepdims=0)

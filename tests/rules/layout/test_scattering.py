@@ -3,7 +3,18 @@ import pytest
 from onnx import defs
 from onnx.reference import ReferenceEvaluator
 
-from tests.support import assert_declined, assert_left_alone, assert_repaired, feed, model, ops, random, repair, run
+from tests.support import (
+    assert_declined,
+    assert_left_alone,
+    assert_repaired,
+    assert_same_outputs,
+    feed,
+    model,
+    ops,
+    random,
+    repair,
+    run,
+)
 
 from .helpers import PARSE, RESULT, found
 
@@ -108,6 +119,14 @@ def test_a_large_sum_is_a_matrix_product():
 def test_a_huge_scatter_is_declined():
     text = "(float[200000,4] x, int64[12000,1] i, float[12000,4] u) => (float[200000,4] y) { y = ScatterND(x, i, u) }"
     assert "far too slow" in assert_declined(model(text, 11), "7.1")[0].advice
+
+
+def test_a_scatter_that_may_have_no_updates():
+    text = """(float[4] x) => (float[4] y) {
+        high = Greater(x, limit) where = NonZero(high) i = Squeeze<axes=[0]>(where) old = Gather(x, i) u = Neg(old)
+        y = ScatterElements(x, i, u) }"""
+    proto = model(text, 11, limit=9.0)
+    assert_same_outputs(proto, repair(proto, "7.1")[1])
 
 
 def test_reduction_none_is_written():
