@@ -90,7 +90,10 @@ building = _together(
     _shape("--max-shape", "max_shapes", "The largest size."),
     click.option("--save-engine", type=FILE, metavar="FILE", help="Keep the engine."),
     click.option(
-        "--timeout", type=click.FloatRange(min=0, min_open=True), metavar="SECONDS", help="Of a build. Default: 1800."
+        "--timeout",
+        type=click.FloatRange(0, 999999, min_open=True),
+        metavar="SECONDS",
+        help="Of a build. Default: 1800.",
     ),
 )
 config = click.option(
