@@ -6,12 +6,12 @@ The twin is the carrier. Its dimensions are the batch, then those of the tensor 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from onnxfix.engine import Builder, Dim, Node, Unknown, Value
+from onnxfix.engine import Builder, Dim, Node, Unknown, Value, require
 from onnxfix.engine.sizes import constant_shape
 from onnxfix.facts.shapes_layout import permutation
 from onnxfix.model.dims import exact_divide, product
 
-from .view import has_batch
+from .view import has_batch, same_batch
 
 RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
 LAYOUT = (*RESHAPES, "Transpose")
@@ -77,6 +77,12 @@ def is_displaced(value: Value) -> bool:
         return not locate(value).is_first(value.dims)
     except Scattered:
         return True
+
+
+def require_batch_first(node: Node, batch: Dim) -> None:
+    """Decline where no later node could look through what `restore` gives."""
+    stuck = any(y.is_output and not (y.dims and same_batch(y.dims[0], batch)) for y in node.outputs)
+    require(not stuck, "axis 0 of its result, which is an output, is not the batch")
 
 
 def carry(b: Builder, value: Value, sample: Sequence[Dim] | None = None) -> Value:

@@ -11,12 +11,12 @@ must be the batch.
 
 from collections.abc import Iterator
 
-from onnxfix.engine import Builder, Context, Node, Problem, Replacement, require
+from onnxfix.engine import Builder, Context, Node, Problem, Replacement
 from onnxfix.model.forms import REDUCTIONS
 
-from .carrier import LAYOUT, is_displaced, locate
+from .carrier import LAYOUT, is_displaced, locate, require_batch_first
 from .lift import ARITHMETIC, LIFTS, SOFTMAXES, UNARY, WITH_AXIS, acted_axes
-from .view import BAD_AXIS, converted, has_batch, held, legacy_find, legacy_fix, misread, same_batch
+from .view import BAD_AXIS, converted, has_batch, held, legacy_find, legacy_fix, misread
 
 ID = "implicit-batch"
 COST = 12
@@ -73,7 +73,5 @@ def fix(node: Node, b: Builder) -> Replacement:
     liftable = node.kind in LIFTS and has_batch(node.output) and _meets_axis_0(node)
     if not liftable:
         return None
-    batch = locate(next(filter(has_batch, node.operands))).batch
-    stuck = any(y.is_output and not (y.dims and same_batch(y.dims[0], batch)) for y in node.outputs)
-    require(not stuck, "axis 0 of its result, which is an output, is not the batch")
+    require_batch_first(node, locate(next(filter(has_batch, node.operands))).batch)
     return LIFTS[node.op](node, b)
