@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value
 
+from .hidden_sizes import has_hidden_sizes
 from .idioms import Cast, along, in_float
 from .normalization import standardized
 
@@ -19,14 +20,12 @@ OPS = ("BatchNormalization",)
 GENERAL = True
 COST = 40
 
-_HIDE_DIMENSIONS = ("Flatten", "Gemm", "MatMul", "Reshape", "Squeeze")  # their importers reshape by a tensor
-
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:
     x, target = node.input(0), ctx.target
     if x.rank in (3, 4, 5) or x.is_static or target.has("batch-norm-any-rank") or not target.has("explicit-batch"):
         return
-    if x.made_by(*_HIDE_DIMENSIONS) or any(not isinstance(dim, int) for dim in x.dims[1:]):
+    if has_hidden_sizes(x, ctx) or any(not isinstance(dim, int) for dim in x.dims[1:]):
         message = f"{target} loses track of the sizes of {x.describe()}, which BatchNormalization must reshape."
         yield Problem(message, "at most one dimension may be inferred", stage="build")
 

@@ -19,6 +19,7 @@ from onnxfix.facts.shapes_layers import Window, windows
 from onnxfix.results import Stage
 
 from .convolution import with_bias
+from .hidden_sizes import has_hidden_sizes
 from .sliding import is_same_padded, padded, pads_of, split_padding
 
 ID = "conv-transpose"
@@ -48,7 +49,8 @@ def crops(node: Node) -> list[Window]:
 def _reads_output_shape(node: Node, ctx: Context) -> bool:
     axes = windows(node)
     listed = len(node.attrs["output_shape"]) == len(axes) or ctx.target.has("deconv-reads-lists")
-    if not listed or not all(isinstance(dim, int) for dim in node.input(0).dims[2:]):
+    x = node.input(0)
+    if not listed or not all(isinstance(dim, int) for dim in x.dims[2:]) or has_hidden_sizes(x, ctx):
         return False
     if node.attr("auto_pad") != "NOTSET":
         sizes = zip(node.input(0).dims[2:], axes, node.output.dims[2:], strict=True)
@@ -111,7 +113,7 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
 def _spread(b: Builder, kernel: Value, axes: list[Window]) -> Value:
     """The kernel with zeros between its taps."""
     array = np.zeros((*kernel.static_dims[:2], *(window.extent for window in axes)), kernel.numpy_type)
-    array[(..., *(slice(None, None, window.dilation) for window in axes))] = kernel.array
+    array[tuple(slice(None, None, step) for step in (1, 1, *(window.dilation for window in axes)))] = kernel.array
     b.note("The kernel has zeros between its taps, so an infinite input gives NaN nearby.")
     return b.const(array)
 

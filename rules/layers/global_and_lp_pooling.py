@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value
 from onnxfix.facts.shapes_layers import windows
 
+from .hidden_sizes import has_hidden_sizes
 from .idioms import in_float
 from .sliding import floor_windows, is_same_padded, pads_of
 
@@ -28,9 +29,13 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
     if node.op == "GlobalLpPool":
         if node.attr("p") % 2:
             yield Problem(f"{target} takes no absolute value in GlobalLpPool, and p is odd.", stage="result")
-    elif not target.has("global-pool-dynamic") and not all(isinstance(dim, int) for dim in x.dims[2:]):
-        message = f"{target} needs fixed spatial dimensions for {node.op}, and its input is {x.describe()}."
-        yield Problem(message, "Cannot run global average pool on an input with dynamic spatial dimensions!")
+    elif not target.has("global-pool-dynamic"):
+        error = "Cannot run global average pool on an input with dynamic spatial dimensions!"
+        message = f"{target} needs fixed spatial dimensions for {node.op}"
+        if not all(isinstance(dim, int) for dim in x.dims[2:]):
+            yield Problem(f"{message}, and its input is {x.describe()}.", error)
+        elif has_hidden_sizes(x, ctx):
+            yield Problem(f"{message}, and loses track of those of {x.describe()}.", error, stage="build")
 
 
 def _window_sums(node: Node, b: Builder, x: Value) -> Value:

@@ -3,6 +3,9 @@
 Dynamic quantization and the QOperator format write DynamicQuantizeLinear, MatMulInteger, ConvInteger, QLinearConv,
 QLinearMatMul and MatMulNBits. No release has them. The fix computes the same levels in FLOAT, so the model runs, but no
 faster than the one that it was made from. For INT8 speed, quantize symmetrically in the QDQ format.
+
+On an x86 processor without VNNI, onnxruntime saturates the products of UINT8 and INT8, so the original itself is off
+there and verification can fail. Quantizing with `reduce_range=True` avoids that.
 """
 
 from collections.abc import Callable

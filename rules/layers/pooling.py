@@ -11,6 +11,7 @@ the sum of strided slices.
 import math
 from collections.abc import Iterator
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
         yield Problem(message, stage="result")
 
 
-def _layer(b: Builder, op: str, x: Value, axes: list[Window], **attrs: int) -> Value:
+def _layer(b: Builder, op: str, x: Value, axes: list[Window], **attrs: Any) -> Value:
     if all(window == _ONE for window in axes):
         return x
     sizes, strides = [window.size for window in axes], [window.stride for window in axes]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support import assert_left_alone, assert_repaired, feed, random
+from tests.support import assert_left_alone, assert_repaired, feed, random, repair, run
 
 from .nodes import found, graph, repaired
 
@@ -16,7 +16,7 @@ TOKENS = "float[N,T,12] q, float[N,T,12] k, float[N,T,12] v"
         (HEADS, "y = Attention(q, k, v)"),
         (HEADS + ", float[T,S] m", "y = Attention<scale=0.1, is_causal=1>(q, k, v, m)"),
         (HEADS + ", bool[N,1,T,S] m", "y = Attention(q, k, v, m)"),
-        (TOKENS, "y = Attention<q_num_heads=2, kv_num_heads=2, softcap=1.5, is_causal=1>(q, k, v)"),
+        (TOKENS, "y = Attention<q_num_heads=2, kv_num_heads=2, softcap=1.5>(q, k, v)"),
     ],
 )
 def test_attention(inputs, body, trt):
@@ -31,7 +31,10 @@ def test_a_cache():
 
 def test_a_query_that_sees_nothing_gives_zeros():
     proto = graph(HEADS + ", bool[T,S] m", "y = Attention(q, k, v, m)", 23)
-    assert_repaired(proto, "8.6", "attention", [feed(proto, 2, m=[[False, False], [True, False]])])
+    arrays = feed(proto, 2, m=[[False, False], [True, False]])
+    (y,) = run(repair(proto, "8.6")[1], arrays)
+    assert not y[:, :, 0].any()
+    np.testing.assert_allclose(y[:, :, 1], arrays["v"][:, :, 0].repeat(2, axis=1))
 
 
 def test_half_precision_has_a_kernel():

@@ -14,7 +14,7 @@ AFFINE = {"s": random(4, seed=1), "c": random(4, seed=2)}
     ("inputs", "body", "opset"),
     [
         ("float[N,T,4] x", "y = LayerNormalization(x, s, c)", 17),
-        ("float[N,3,4] x", "y = LayerNormalization<axis=1, epsilon=0.1>(x, s)", 17),
+        ("float[N,3,4] x, float[3,4] t", "y = LayerNormalization<axis=1, epsilon=0.1>(x, t)", 17),
         ("float[N,T,4] x", "y = RMSNormalization(x, s)", 23),
         (IMAGE, "y = GroupNormalization<num_groups=2>(x, s, c)", 21),
         ("float[N,4] x", "y = GroupNormalization<num_groups=2>(x, s, c)", 21),

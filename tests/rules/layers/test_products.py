@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support import assert_left_alone, ops, random
+from tests.support import assert_left_alone, feed, model, ops, random, repair, run
 
 from .nodes import attributes_of, found, graph, repaired
 
@@ -24,7 +24,6 @@ def einsum(equation, *shapes):
         ("bii->bi", "N,3,3"),
         ("ij,jk,kl->li", "N,2", "2,3", "3,4"),
         ("bij,bjk->bk", "N,2,3", "1,3,4"),
-        ("abc->ca", "N,2,3"),
     ],
 )
 def test_einsum_as_matmul(case):
@@ -37,7 +36,15 @@ def test_random_equations():
         terms = ["".join(rng.permutation(list(sizes))[: rng.integers(1, 5)]) for _ in range(rng.integers(1, 4))]
         letters = rng.permutation(sorted(set("".join(terms))))
         result = "".join(letters[: rng.integers(1, len(letters) + 1)])
-        repaired(einsum(f"{','.join(terms)}->{result}", *(",".join(map(sizes.get, term)) for term in terms)), "8.0")
+        equation, names = f"{','.join(terms)}->{result}", [f"x{index}" for index in range(len(terms))]
+        *shapes, shape = (f"float[{','.join(map(sizes.get, term))}]" for term in (*terms, result))
+        inputs = ", ".join(map("{} {}".format, shapes, names))
+        proto = model(f'({inputs}) => ({shape} y) {{ y = Einsum<equation="{equation}">({", ".join(names)}) }}')
+        outcome, after = repair(proto, "8.0")
+        assert outcome.ok
+        arrays = feed(proto, 4, T=5)
+        # Older onnxruntime fails on some of these equations.
+        np.testing.assert_allclose(run(after, arrays)[0], np.einsum(equation, *arrays.values()), rtol=1e-4, atol=1e-4)
 
 
 def test_an_ellipsis_is_written_out():

@@ -51,6 +51,14 @@ def test_same_padding_of_a_dilated_window_is_declined():
     assert "disagree" in assert_declined(graph(IMAGE, body), "8.6")[0].advice
 
 
+def test_sizes_that_the_parser_loses_track_of():
+    body = "s = Slice(x, zero, two, one) r = Relu(s) y = GlobalAveragePool(r)"
+    bounds = {"zero": [0], "one": [1], "two": [2]}
+    assert "ReduceMean" in ops(repaired(graph("float[N,4,5,5] x", body, 11, **bounds), "7.0"))
+    assert_left_alone(graph("float[1,4,5,5] x", body, 11, **bounds), "7.0")
+    assert_left_alone(graph("float[N,4,5,5] x", "y = GlobalAveragePool(x)", 11), "7.0")
+
+
 def test_a_huge_window_is_pooled_axis_by_axis():
     proto = graph("float[1,1,320,320] x", "y = AveragePool<kernel_shape=[320,320]>(x)")
     assert ops(repaired(proto, "8.4")) == ["AveragePool"] * 2
