@@ -145,7 +145,9 @@ class Cut(NamedTuple):
 def slice_cuts(node: Node) -> list[Cut]:
     starts, ends, axes, steps = node.input(1).entries(), node.input(2).entries(), node.optional(3), node.optional(4)
     named = normal_axes(axes.ints() if axes else range(len(starts)), node.input(0).rank)
-    return list(map(Cut, named, starts, ends, steps.ints() if steps else [1] * len(starts)))
+    cuts = map(Cut, named, starts, ends, steps.ints() if steps else [1] * len(starts))
+    # Backward to the largest integer is nothing to ONNX, and everything to onnxruntime.
+    return [cut._replace(end=None) if cut.step < 0 and cut.end in (INT32_MAX, 2**63 - 1) else cut for cut in cuts]
 
 
 def forward_position(bound: Dim | None, dim: Dim) -> Dim | None:

@@ -1,6 +1,6 @@
 """The release has no scatter, or refuses this one.
 
-ScatterND comes from assigning to a slice, as in `y[..., 0:2] = xy`. TensorRT has it from 8.2, never with a reduction,
+ScatterND comes from assigning to a slice, as in `y[..., 0:2] = xy`. TensorRT has it from 8.0, never with a reduction,
 and 10.0 to 10.8 refuse even `reduction="none"`. ScatterElements may not have more updates than the axis is long:
 `Indices dimensions must be less than data dimensions!`
 

@@ -3,11 +3,7 @@ import pytest
 
 from tests.support import assert_left_alone, assert_repaired, feed, model, ops, random
 
-from .helpers import PARSE, RESULT, found
-
-
-def listed(dims):
-    return ",".join(map(str, dims))
+from .helpers import PARSE, RESULT, found, listed
 
 
 @pytest.mark.parametrize("dim", ["5", "T"])

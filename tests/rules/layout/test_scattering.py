@@ -16,13 +16,9 @@ from tests.support import (
     run,
 )
 
-from .helpers import PARSE, RESULT, found
+from .helpers import PARSE, RESULT, found, listed
 
 REDUCTIONS = ["none", "add", "mul", "max", "min"]
-
-
-def listed(dims):
-    return ",".join(map(str, dims))
 
 
 def scatter(op, attributes, data, indices, updates, *, constant):
@@ -56,7 +52,7 @@ def test_assignment_to_a_slice_of_a_dynamic_axis():
         shape = Shape(x) t = Gather(shape, zero) all = Range(zero, t, one) some = Slice(all, start, end)
         i = Unsqueeze<axes=[1]>(some) old = Slice(x, start, end, axes) u = Neg(old) y = ScatterND(x, i, u) }"""
     proto = model(text, 11, zero=0, one=1, start=[1], end=[-1], axes=[0])
-    assert "Range" not in ops(assert_repaired(proto, "8.0", "scatter", [feed(proto, 3), feed(proto, 6)]))
+    assert "Range" not in ops(assert_repaired(proto, "7.2", "scatter", [feed(proto, 3), feed(proto, 6)]))
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -68,7 +64,7 @@ def test_constant_boxes(seed):
     indices = np.stack(np.meshgrid(*lines, indexing="ij"), -1).transpose(*rng.permutation(merged), merged)
     updates = (*indices.shape[:-1], *data[merged:])
     proto, feeds = scatter("ScatterND", f'reduction="{REDUCTIONS[seed % 5]}"', data, indices, updates, constant=True)
-    assert set(ops(assert_repaired(proto, "8.0", "scatter", feeds))).isdisjoint({"Equal", "Where"})
+    assert set(ops(assert_repaired(proto, "7.2", "scatter", feeds))).isdisjoint({"Equal", "Where"})
 
 
 @pytest.mark.parametrize("constant", [True, False])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support import assert_left_alone, assert_repaired, feed, model, ops
+from tests.support import assert_left_alone, assert_repaired, assert_same_outputs, feed, model, ops, repair
 
 from .helpers import BUILD, PARSE, RESULT, found
 
@@ -38,6 +38,11 @@ def test_random_bounds(seed):
     end = int(rng.choice([LOWEST, -HIGHEST, 0] if step < 0 else [HIGHEST, -1]))
     proto = sliced(start, end, step, rng.choice(["6", "T"]))
     assert_repaired(proto, rng.choice(["7.0", "7.1"]), feeds=[feed(proto, T=size) for size in (3, 6, 7)])
+
+
+def test_backward_to_the_largest_integer_is_not_guessed():
+    proto = sliced(-1, HIGHEST, -1)
+    assert_same_outputs(proto, repair(proto, "7.1", ignore=["int64-weights"])[1])
 
 
 def test_steps_below_opset_10():
