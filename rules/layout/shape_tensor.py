@@ -85,7 +85,9 @@ def _at_node(value: Value, node: Node, user: Node, ctx: Context) -> Problem | No
     if not what:
         return None
     message = f"This {node.op} feeds the shape of a {user.op}, and {ctx.target} can't compute a shape from {what}."
-    return Problem(message, _ERROR, _ADVICE, stage="build", node=node)
+    # The releases that have OneHot work shapes out as they parse, and are known to stop there.
+    parsed = node.op == "OneHot" and node.op in ctx.target.operators
+    return Problem(message, _ERROR, _ADVICE, stage="parse" if parsed else "build", node=node)
 
 
 def _comes_from_device(value: Value, node: Node) -> bool:

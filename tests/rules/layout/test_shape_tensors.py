@@ -42,7 +42,7 @@ def test_one_hot_that_feeds_a_shape():
         n = Shape(z) values = Concat<axis=0>(one, n) hot = OneHot(zero, two, values)
         repeats = Reshape(hot, flat) y = Tile(x, repeats) }"""
     proto = model(text, zero=[0], one=[1], two=2, flat=[-1])
-    assert [f.op for f in errors(proto, "8.6")] == ["OneHot"]
+    assert [(f.op, f.stage) for f in errors(proto, "8.6")] == [("OneHot", "parse")]
     assert_repaired(proto, "8.6", "shape-tensor")
 
 
