@@ -10,6 +10,7 @@ import numpy as np
 from onnxfix.engine import Builder, Node, Replacement, Value, require
 from onnxfix.model.dtypes import BOOL, FLOAT, FLOATS
 
+from ..types.ranges import bounds
 from .lowering import Formula
 
 ID = "spell-out-logic"
@@ -36,6 +37,7 @@ def _equal(b: Builder, node: Node, x: Value, y: Value) -> Value | None:
 
 
 def _is_inf(b: Builder, node: Node, x: Value) -> Value:
+    require(b.target.has("bool-tensors") or bounds(x).largest < np.inf, "without BOOL, NaN would spoil the test")
     x = b.cast(x, FLOAT)
     largest = float(np.finfo(np.float32).max)
     positive, negative = node.attr("detect_positive"), node.attr("detect_negative")

@@ -23,8 +23,12 @@ def _scrambled(node: Node, ctx: Context) -> dict[int, Value]:
         return {}
     if node.inner_graphs or node.op in ("Dropout", "Shape", "Size", "CastLike"):  # these make no tensor of it
         return {}
-    # A single true survives: it is the first byte.
-    return {i: v for i, v in masks.items() if ctx.is_weights(v) and v.size and not (v.size == 1 and v.scalar())}
+    return {index: value for index, value in masks.items() if ctx.is_weights(value) and not _survives(value, ctx)}
+
+
+def _survives(mask: Value, ctx: Context) -> bool:
+    """A single true does, since it is the first byte."""
+    return not mask.size or (mask.size == 1 and mask.scalar() and ctx.target.has("bool-constant-layer"))
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:

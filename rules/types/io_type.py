@@ -17,6 +17,7 @@ from onnxfix.model import dtypes
 from onnxfix.model.dtypes import FLOAT, FLOATS, INT32, INT64, INTEGERS, type_name
 
 from .carried import Carried, bits, is_carried, source_of
+from .numbers import COMPARISONS
 from .support import is_misused, is_plain, known_types, only_quantized, wide_integer
 
 ID = "io-type"
@@ -47,8 +48,8 @@ def _is_index(value: Value) -> bool:
 
 def _needs_floats(value: Value) -> bool:
     """Whether an integer input ends up as floats, which it can't where the release has no Cast."""
-    casts = (user.output.dtype for user, _ in _uses(value) if user.op == "Cast")
-    return value.dtype in INTEGERS and any(to not in (INT32, INT64) for to in casts) and not _is_index(value)
+    made = (user.output.dtype for user, _ in _uses(value) if user.op == "Cast" or user.op in COMPARISONS)
+    return value.dtype in INTEGERS and any(dtype not in INTEGERS for dtype in made) and not _is_index(value)
 
 
 def _problem(value: Value, ctx: Context, role: str) -> Problem | None:
@@ -57,8 +58,8 @@ def _problem(value: Value, ctx: Context, role: str) -> Problem | None:
         message = f"The {role} {value.name} is of {container} type, and TensorRT binds only tensors."
         return Problem(message, _ERROR, "Export it as one or more plain tensors.", tensor=value.name)
     advice = "Export it as float."
-    if _stand_in(value, ctx):
-        advice = f"Repair with --cast-io to make it {type_name(_stand_in(value, ctx))}, or export it so."
+    if value.dtype in dtypes.NUMPY_NATIVE | FLOATS:
+        advice = f"Repair with --cast-io to make it {type_name(_stand_in(value, ctx) or FLOAT)}, or export it so."
     lacking = value.dtype == INT64 and role == "input" and not target.has("int64-inputs")
     if lacking or value.dtype not in known_types(target) or (role == "input" and not value.dtype):
         message = f"The {role} {value.name} is {name}, which {target} can't bind."
@@ -84,9 +85,11 @@ def _stand_in(value: Value, ctx: Context) -> int:
         return dtypes.UNKNOWN
     if dtype not in INTEGERS:
         return FLOAT
-    if not target.has("any-cast"):
-        return INT32 if _is_index(value) else FLOAT
-    return FLOAT if bits(dtype) < 32 else wide_integer(target)
+    if target.has("any-cast"):
+        return FLOAT if bits(dtype) < 32 else wide_integer(target)
+    if not value.is_input:  # with no Cast to be had, an output waits to see in which type it is computed
+        return dtypes.UNKNOWN
+    return FLOAT if _needs_floats(value) or (bits(dtype) < 32 and not _is_index(value)) else INT32
 
 
 def _refused(ctx: Context) -> Iterator[tuple[Value, Problem]]:

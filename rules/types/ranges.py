@@ -101,8 +101,9 @@ def _result(node: Node, of: Lookup) -> Bounds:
     if op in _FIXED:
         return _FIXED[op]
     if op in ("ArgMax", "ArgMin"):
-        sizes = [dim if isinstance(dim, int) else dtypes.INT32_MAX for dim in node.input(0).shape or [None]]
-        return Bounds(0, max(sizes) - 1)
+        data = node.input(0)
+        size = data.dims[data.axis(node.attr("axis"))] if data.shape else None
+        return Bounds(0, size - 1 if isinstance(size, int) else dtypes.INT32_MAX)
     if op in ("Cast", "CastLike") or op in MOVING:
         return of(node.input(0))
     if op in _ROUNDING:

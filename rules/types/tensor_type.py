@@ -47,9 +47,19 @@ def _casts_uint8(other: int, ctx: Context) -> bool:
     return other in (FLOAT, FLOAT16, dtypes.DOUBLE, UINT8) or ctx.target.has("uint8-integer-casts")
 
 
+def _computes_with_weights(node: Node) -> bool:
+    """Whether they become a layer. The parser itself reads zero points and Clip's bounds."""
+    users = node.output.users
+    zero_point = bool(users) and all(quantizes(user) and user.optional(2) is node.output for user in users)
+    return not (zero_point or quantizes(node) or node.op in ("CastLike", "Clip", "Shape", "Size"))
+
+
 def _when_read(node: Node, value: Value, ctx: Context) -> Problem | None:
     target, name = ctx.target, type_name(value.dtype)
     if ctx.is_weights(value):
+        if value.dtype == dtypes.INT8 and target.has("strongly-typed") and _computes_with_weights(node):
+            message = f"{target} takes INT8 weights only straight before a DequantizeLinear."
+            return Problem(message, "Quantized constant is only allowed before DQ", _ADVICE, stage="build")
         if takes_weights(target, value) or (node.op == "Dropout" and not target.has("checks-weights-type")):
             return None
         return _unloadable(value, ctx) or Problem(f"This node reads {name} weights, which {target} lacks.", "", _ADVICE)

@@ -39,6 +39,12 @@ def test_indices_stay_integers():
     assert types(assert_repaired(proto, "6.0", "io-type", cast_io=True).graph.input)["i"] == "INT32"
 
 
+def test_wide_integers_become_floats_only_where_the_model_makes_them_so():
+    proto = model("(uint32[N,2] x) => (uint32[N,2] y) { y = Flatten(x) }", 9)
+    after = assert_repaired(proto, "5.1", "io-type", [{"x": np.array([[2**30 + 1, 3]])}], cast_io=True)
+    assert types([*after.graph.input, *after.graph.output]) == {"x": "INT32", "y": "INT32"}
+
+
 @pytest.mark.parametrize("kind", ["seq(float[2])", "optional(float[2])", "string[2]"])
 def test_what_no_release_binds(kind):
     proto = model(f"({kind} s, float[2] x) => (float[2] y) {{ y = Relu(x) }}", 16)

@@ -18,6 +18,18 @@ def test_a_folded_mask_is_compared_too():
     assert TensorProto.BOOL not in {tensor.data_type for tensor in after.graph.initializer}
 
 
+@pytest.mark.parametrize(("trt", "refused"), [("7.0", True), ("7.1", False)])
+def test_a_single_true(trt, refused):
+    assert bool(errors(model("(bool[N] x) => (bool[N] y) { y = And(x, k) }", 11, k=True), trt)) == refused
+
+
+def test_int8_weights_are_only_for_quantizers():
+    text = "(int8[N,3] x) => (int8[N,3] y) {{ y = {}(x, k) }}"
+    feeds = [{"x": np.array([[-128, 27, 28]])}]
+    assert_repaired(model(text.format("Add"), 14, k=np.int8(100)), "rtx", "tensor-type", feeds)
+    assert_left_alone(model(text.format("Clip"), 14, k=np.int8(100)), "rtx")
+
+
 @pytest.mark.parametrize("as_node", [False, True])
 def test_listed_half_weights_become_raw(as_node):
     proto = model("(float16[N,3] x) => (float16[N,3] y) { y = Mul(x, w) }", 11)
