@@ -1,7 +1,8 @@
 import numpy as np
+import onnx
 import pytest
 
-from tests.support import assert_declined, assert_left_alone, assert_repaired, errors, model, ops, random, run
+from tests.support import assert_declined, assert_left_alone, assert_repaired, errors, model, ops, random, repair, run
 
 TIES = np.array(
     [0, 1e-30, 0.49999997, 0.5, 0.50000006, 1, 1.5, 2.5, 3.7, 2**22 + 0.5, 2**23 + 1, 1e30, np.inf], np.float32
@@ -120,6 +121,26 @@ def test_equal_floats_below_opset_11():
 @pytest.mark.parametrize("call", ["Xor(x, z)", "Equal(x, z)"])
 def test_truth_tables(call):
     assert_repaired(binary(call, "bool"), "8.2", "spell-out-logic", grid([0, 1], [0, 1]))
+
+
+def test_where_on_truth_values():
+    proto = model("(bool[8] m, bool[8] x, bool[8] z) => (bool[8] y) { y = Where(m, x, z) }")
+    feed = {name: np.arange(8) >> bit & 1 == 1 for bit, name in enumerate("mxz")}
+    result, after = repair(proto, "8.2")
+    assert result.ok and "Where" not in ops(after)
+    np.testing.assert_array_equal(run(after, feed)[0], np.where(*feed.values()))
+
+
+@pytest.mark.skipif(not onnx.defs.has("Swish"), reason="this onnx has no Swish")
+def test_swish():
+    x = random(2, 26)
+    result, after = repair(unary("Swish<alpha=0.5>(x)", 24), "10.3", opset=20)
+    assert result.ok
+    np.testing.assert_allclose(run(after, {"x": x})[0], x / (1 + np.exp(-0.5 * x)), rtol=1e-5)
+
+
+def test_thresholded_relu_below_opset_10():
+    assert_repaired(unary("ThresholdedRelu<alpha=0.2>(x)", 10), "7.1", "spell-out-activation", opset=9)
 
 
 @pytest.mark.parametrize("op", ["BitwiseAnd", "BitwiseOr", "BitwiseXor"])

@@ -123,6 +123,15 @@ def test_a_carried_type_reaches_into_a_branch():
     assert_repaired(model(text), "8.6", "tensor-type", [{"x": np.array([-1.5, 7e4]), "c": np.array(True)}])
 
 
+def test_a_loop_state_of_a_missing_type_stays_reported():
+    text = """(float[2] x, int64 n) => (float[2] y) {
+        d = Cast<to=4>(x)
+        e = Loop(n, , d) <body = g (int64 i, bool c, uint16[2] s) => (bool go, uint16[2] t) {
+            go = Identity(c) t = Add(s, s) }>
+        y = Cast<to=1>(e) }"""
+    assert "tensor-type" in {error.rule for error in assert_declined(model(text, 14), "8.6")}
+
+
 def test_the_assumption_on_wide_integers_is_stated():
     result, _ = repair(through("int64", "Add(a, k)", 3), "6.0")
     assert any("2^24" in note for fix in result.fixes for note in fix.notes)
