@@ -55,9 +55,10 @@ class Runner:
         weights = sum(map(byte_size, stored_tensors(model)))
         self.small = weights < SMALL_MODEL_BYTES
         self._threads = 1 if weights < _THREADED_BYTES else 0  # 0 is one for each core
+        self._saturates = _may_saturate(model)
         self.mode: Mode = "as is"
         try:
-            self._session = _open(path, self._threads)
+            self._session = _open(path, self._threads, self._saturates)
         except DoesNotRun as error:
             if furthest == "as is":
                 raise
@@ -79,7 +80,7 @@ class Runner:
             self.mode = "lenient"
             try:
                 with as_file(_without_notes(model)) as plain:
-                    return _open(plain, self._threads)
+                    return _open(plain, self._threads, self._saturates)
             except DoesNotRun as error:
                 refusal = error
         if furthest != "reference" or not self.small or not _LACKS_SUPPORT.search(str(refusal)):
@@ -142,19 +143,29 @@ def _without_notes(original: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def _open(path: Path, threads: int) -> Any:
+def _may_saturate(model: onnx.ModelProto) -> bool:
+    """On x86 without VNNI, onnxruntime's products of UINT8 and INT8 overflow unless it is asked to be exact."""
+    signed = {tensor.name for tensor in model.graph.initializer if tensor.data_type == onnx.TensorProto.INT8}
+    products = ("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul")
+    return any(node.op_type in products and not signed.isdisjoint(node.input) for node in model.graph.node)
+
+
+def _open(path: Path, threads: int, saturates: bool) -> Any:
     runtime = _onnxruntime()
     runtime.set_default_logger_severity(4)
     runtime.disable_telemetry_events()  # the caller may have imported it before we could switch that off
     try:
-        return _session(runtime, os.fspath(path), threads)
+        return _session(runtime, os.fspath(path), threads, saturates)
     except Exception as error:
         raise DoesNotRun(one_line(error)) from None
 
 
-def _session(runtime: ModuleType, model: str | bytes, threads: int) -> Any:
+def _session(runtime: ModuleType, model: str | bytes, threads: int, saturates: bool) -> Any:
     options = runtime.SessionOptions()
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if saturates:
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED  # or that has no effect
     options.intra_op_num_threads = threads
     options.enable_cpu_mem_arena = False
     options.log_severity_level = 4
@@ -173,5 +184,5 @@ def _onnxruntime() -> ModuleType:
         '<ir_version: 7, opset_import: ["": 13]> g (float[1] x) => (float[1] y) {y = Relu(x)}'
     )
     onnx.checker.check_model(model, full_check=True)
-    _session(onnxruntime, model.SerializeToString(), threads=1)
+    _session(onnxruntime, model.SerializeToString(), threads=1, saturates=False)
     return onnxruntime

@@ -75,7 +75,7 @@ def fix(node: Node, b: Builder) -> Replacement:
     if not arrays:
         return None
     if node.op == "Slice" and node.input(0).shape is not None:
-        dims = [node.input(0).dims[cut.axis] for cut in slice_cuts(node)]
+        dims = [None if cut.end is None else node.input(0).dims[cut.axis] for cut in slice_cuts(node)]
         ends = zip(node.input(2).ints(), dims, strict=True)
         arrays[2] = np.array([min(end, dim) if isinstance(dim, int) else end for end, dim in ends], np.int64)
     narrow = {index: b.const(array.clip(INT32_MIN, INT32_MAX).astype(np.int32)) for index, array in arrays.items()}

@@ -5,12 +5,14 @@
 | all | A carried value must keep its shape: `IRecurrenceLayer must have inputs with same shape`. |
 | to 10.16 | No shape in the body may follow from the turn or from a carried value. |
 | 7.0, 7.1 | The body can't read the number of the turn. Later releases can where there is a trip count. |
+| all | The body can read its condition only if the Loop is given one. |
 | 7.0 | There must be exactly one scan output. |
 | 7.x | A condition that the body computes is ignored. On 8.x it is reported to be unreliable, which is a warning. |
 | to 8.5 | A scan output has the trip count's length, or 1024, however soon the loop ends. |
 | all but RTX | Scan's negative axes are counted from 8, not from the rank. |
 
-`repair` unrolls a loop of a fixed, small number of turns, and counts Scan's axes from the front.
+`repair` supplies a missing condition, counts Scan's axes from the front, and unrolls a loop of a fixed, small number
+of turns.
 """
 
 from collections.abc import Iterator
@@ -76,6 +78,9 @@ def _loop(node: Node, ctx: Context) -> Iterator[Problem]:
     if body.inputs[0].is_used and not (target.has("loop-counter") and counted):
         message = f"The body reads the number of the turn, which {target} does not give this Loop."
         yield Problem(message, "Assertion failed: ctx->tensors().count(inputName)", _ADVICE)
+    if body.inputs[1].is_used and not node.optional(1):
+        message = f"The body reads its condition, and {target} gives it one only if the Loop has that input."
+        yield Problem(message, "Assertion failed: ctx->tensors().count(inputName)", _ADVICE)
     if scans != 1 and not target.has("loop-any-scan-outputs"):
         yield Problem(
             f"This Loop has {scans} scan outputs, and the first release of {target} reads one.", advice=_ADVICE
@@ -114,7 +119,9 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
 
 
 def fix(node: Node, b: Builder) -> Replacement:
-    if node.op == "Loop" or min(_scan_axes(node), default=0) >= 0:
+    if node.op == "Loop":
+        return b.swap(node, {1: True}) if not node.optional(1) and loop_runs_out(node) else None
+    if min(_scan_axes(node), default=0) >= 0:
         return None
     states = len(node.inputs) - node.attrs["num_scan_inputs"]
     scanned = {"scan_input_axes": node.operands[states:], "scan_output_axes": node.outputs[states:]}

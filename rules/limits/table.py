@@ -34,8 +34,11 @@ def role(node: Node, index: int) -> str:
     """The input as ONNX's documentation names it, such as "Resize's input scales"."""
     schema = node.schema
     shifted = node.op == "Resize" and node.opset < 11 and index > 0
-    known = schema is not None and index - shifted < len(schema.inputs)
-    return f"{node.op}'s input {schema.input(index - shifted).name if schema and known else index}"
+    named = schema is not None and index - shifted < len(schema.inputs) == min(
+        schema.max_inputs, len(schema.inputs) + 1
+    )
+    name = schema.input(index - shifted).name if schema and named else str(index)
+    return f"{node.op}'s {name}" if name.startswith("input") else f"{node.op}'s input {name}"
 
 
 def problem(limit: Limit, message: str, advice: str = "") -> Problem:

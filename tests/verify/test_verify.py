@@ -186,3 +186,12 @@ def test_a_half_precision_model_with_float_outputs_gets_the_half_tolerance(tmp_p
         text = "(float[4] x) => (float[4] y) { f = Cast<to=1>(w) m = Mul(x, f) y = Mul(m, k) }"
         onnx.save(model(text, w=np.ones(4, weights), k=factor), tmp_path / name)
     assert verify(tmp_path / "before", tmp_path / "after").ok is ok
+
+
+def test_integer_products_are_exact_on_any_processor(tmp_path):
+    weights = np.full((64, 2), 127, np.int8)
+    signature = "(uint8[1,64] x) => (int32[1,2] y)"
+    exact = "a = Cast<to=6>(x) b = Cast<to=6>(w) y = MatMul(a, b)"
+    for name, nodes in (("before", "y = MatMulInteger(x, w)"), ("after", exact)):
+        onnx.save(model(f"{signature} {{ {nodes} }}", w=weights), tmp_path / name)
+    assert verify(tmp_path / "before", tmp_path / "after", inputs={"x": np.full((1, 64), 255, np.uint8)}).ok

@@ -94,6 +94,13 @@ def test_the_turn_and_scan_outputs():
     assert_left_alone(proto, "8.2")
 
 
+def test_a_loop_without_a_condition_gets_one():
+    proto = loop("more = Identity(go) next = Tanh(s)", turns=100)
+    assert_left_alone(proto, "8.6")
+    proto.graph.node[0].input[1] = ""
+    assert ops(assert_repaired(proto, "8.6", by="loop-limits")) == ["Loop"]
+
+
 def test_a_long_loop_is_not_unrolled():
     (error,) = assert_declined(loop("more = Identity(go) f = Cast<to=1>(i) next = Add(s, f)", turns=500), "7.1")
     assert "500 turns" in error.advice
