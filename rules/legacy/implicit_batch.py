@@ -53,6 +53,10 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
         on_weights = node.op in _RIGHT_ON_WEIGHTS and ctx.is_weights(node.input(0))
         if node.op not in _RIGHT_ON_CONSTANTS and not on_weights:
             yield misread(f"This {node.op} works on a constant, whose axes {ctx.target} counts as if it had a batch.")
+    elif node.operands and all(value.is_constant for value in node.operands):
+        # Its result is not known here, so later nodes would take it for a tensor with a batch.
+        message = f"This {node.op} computes a constant, which has no batch, and {ctx.target} would give it one."
+        yield misread(message, "Export with constant folding.")
     elif node.op not in LAYOUT and (moved := next(filter(is_displaced, node.operands), None)):
         yield misread(f"Axis 0 of {moved.name} is not the batch, and {ctx.target} takes it for that.", ADVICE)
 

@@ -1,8 +1,8 @@
 """TensorRT 5.1 and 6.0 raise InstanceNormalization's epsilon to 0.0001.
 
-The usual value is 0.00001. The difference shows in channels whose variance is small.
+The usual value is 0.00001. The difference shows only in channels whose variance is small, so this is a warning.
 
-`repair` multiplies the input by a power of two, and epsilon by its square, which gives the same result.
+`repair` always multiplies the input by a power of two, and epsilon by its square, which gives the same result.
 """
 
 import math
@@ -12,11 +12,12 @@ import numpy as np
 
 from onnxfix.engine import Builder, Context, Node, Problem, Replacement, require
 
-from .view import legacy_find, misread
+from .view import legacy_find
 
 ID = "legacy-epsilon"
 OPS = ("InstanceNormalization",)
 COST = 20
+ALWAYS = True
 
 _LEAST = float(np.float32(1e-4))
 _LARGEST_FACTOR = 16
@@ -25,7 +26,8 @@ _LARGEST_FACTOR = 16
 @legacy_find
 def find(node: Node, ctx: Context) -> Iterator[Problem]:
     if (epsilon := node.attr("epsilon")) < _LEAST * 0.999:
-        yield misread(f"{ctx.target} raises InstanceNormalization's epsilon from {epsilon:.3g} to 0.0001.")
+        message = f"{ctx.target} raises InstanceNormalization's epsilon from {epsilon:.3g} to 0.0001."
+        yield Problem(message, advice="Train with eps=1e-4.", severity="warning", stage="result")
 
 
 def fix(node: Node, b: Builder) -> Replacement:

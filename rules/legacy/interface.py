@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from onnxfix.engine import Context, Problem, Value
 
-from .view import is_legacy
+from .view import held, is_legacy
 
 ID = "legacy-interface"
 
@@ -45,6 +45,6 @@ def find_in_model(ctx: Context) -> Iterator[Problem]:
             message = f"The output {value.name} is an initializer, and {ctx.target} needs a tensor."
             error = "Assertion failed: tensors.at(output.name()).is_tensor()"
             yield Problem(message, error, advice, tensor=value.name)
-        elif value.shape is not None and (value.shape or (1,) * ctx.target.has("scalars-as-vectors"))[:1] != (1,):
+        elif value.shape is not None and not value.made_by("Size") and held(value, ctx)[:1] != (1,):
             message = f"The output {value.name} is a constant {value.describe()}, whose first axis {ctx.target} drops."
             yield Problem(message, advice=advice, stage="build", node=value.producer, tensor=value.name)

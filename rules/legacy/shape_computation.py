@@ -49,5 +49,7 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
     if node.op == "Gather":
         message = f"This Gather reads a size out of a shape, whose only axis {target} takes for the batch."
         yield Problem(message + _purpose(node), BAD_AXIS, _ADVICE)
+    elif node.op == "Size" and node.input(0).dims[:1] == (1,):
+        return
     elif node.output.is_output or not users or any(user.op not in _REFUSE_SHAPES for user in users):
         yield misread(f"{target} does not know the batch size, so this {node.op} is wrong.{_purpose(node)}", _ADVICE)

@@ -84,7 +84,7 @@ def _meant(node: Node) -> Reading:
     for axis, start, end, step in slice_cuts(node):
         require(isinstance(start, int) and isinstance(end, int), "its bounds are known only at run time")
         if axis and isinstance(start, int):
-            taken[axis - 1] = taken[axis - 1][max(start, -x.static(axis)) if step < 0 else start : end : step]  # type: ignore[misc]
+            taken[axis - 1] = taken[axis - 1][max(start, -x.static(axis)) if step < 0 else start : end : step]  # type: ignore[index]
     return taken
 
 

@@ -90,7 +90,6 @@ BROKEN = {
                        deconvolved("N,1,6,6", "strides = [2,2], pads = [2,2,2,2], output_padding = [1,1]")),
     "channel upsample": ("5.1", "legacy-resize", "parse",
                          case(IMAGE, "N,4,4,4", "y = Upsample(x, s)", s=[1.0, 2.0, 1.0, 1.0])),
-    "small epsilon": ("6.0", "legacy-epsilon", "result", normalized(0.00001)),
 }  # fmt: skip
 
 FINE = {
@@ -129,6 +128,11 @@ def test_found_and_repaired(name):
 def test_near_miss(name):
     trt, proto = FINE[name]
     assert_left_alone(proto, trt)
+
+
+def test_small_epsilon_is_raised_with_the_input():
+    after = assert_repaired(normalized(0.00001), "6.0", by="legacy-epsilon", feeds=[{"x": random(1, 2, 4, 4) / 300}])
+    assert after.graph.node[-1].attribute[0].f >= 0.0001
 
 
 def test_initializers_are_listed_for_5_1():
