@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import gc
 import io
 import os
 import signal
@@ -50,6 +51,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(200_000)  # a graph is many small objects that stay alive, so frequent collections find nothing
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

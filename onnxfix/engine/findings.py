@@ -12,7 +12,6 @@ from ..model.graph import Model, Node, NotStatic
 from ..results import Finding, Fix, Sketch, SketchNode
 from ..targets import Target, all_targets
 from .context import Context
-from .driver import survey
 from .interface import data_boundary
 from .plan import Planner
 from .rule import INTERNAL_ERROR, OPSET_LIMIT, Problem, all_rules
@@ -147,11 +146,14 @@ class Verdict:
         if any(all_rules()[problem.rule].once for problem in self.outcome.errors):
             return None
         places = set(map(_place, self.outcome.errors))
-        suspects = [node for node in self._original.graph.walk() if node.origin and node.origin.serial in places]
+        nodes = sorted(self._original.graph.walk(), key=lambda node: not (node.origin and node.origin.serial in places))
         for later in self._later():
             ctx = replace(self._original, target=later, bugs=[])
-            refused = any(ctx.errors(node) for node in suspects)
-            if not refused and all(problem.severity != "error" for problem in survey(ctx, once=False)):
+            if refused := next((node for node in nodes if ctx.errors(node)), None):
+                nodes.insert(0, refused)  # the next release probably refuses it too
+                continue
+            whole = (problem for rule in all_rules().values() if not rule.once for problem in ctx.model_problems(rule))
+            if all(problem.severity != "error" for problem in whole):
                 return later
         return None
 

@@ -17,7 +17,7 @@ from onnxfix.facts.shapes_layout import slice_cuts
 from onnxfix.model.dtypes import INT32_MAX, INT32_MIN, INT64
 
 ID = "int64-weights"
-COST = 99  # where the node also has an error, that one's fix comes first
+COST = 99
 ALWAYS = True
 
 # The inputs whose type ONNX leaves free of every other input and output.
@@ -72,7 +72,7 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
 
 def fix(node: Node, b: Builder) -> Replacement:
     arrays = {index: value.array for index, value in _narrowable(node, b.ctx).items()}
-    if not arrays:
+    if not arrays or b.ctx.errors(node):  # their fixes have been tried, and a copy would only fail in the same way
         return None
     if node.op == "Slice" and node.input(0).shape is not None:
         dims = [None if cut.end is None else node.input(0).dims[cut.axis] for cut in slice_cuts(node)]

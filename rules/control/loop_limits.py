@@ -77,7 +77,10 @@ def _loop(node: Node, ctx: Context) -> Iterator[Problem]:
     counted = count is not None and not (endless and target.has("loop-drops-largest-count"))
     if body.inputs[0].is_used and not (target.has("loop-counter") and counted):
         message = f"The body reads the number of the turn, which {target} does not give this Loop."
-        yield Problem(message, "Assertion failed: ctx->tensors().count(inputName)", _ADVICE)
+        if counted and target.has("loop-count-as-counter"):
+            yield Problem(f"{message} It gets the trip count instead.", advice=_ADVICE, stage="result")
+        else:
+            yield Problem(message, "Assertion failed: ctx->tensors().count(inputName)", _ADVICE)
     if body.inputs[1].is_used and not node.optional(1):
         message = f"The body reads its condition, and {target} gives it one only if the Loop has that input."
         yield Problem(message, "Assertion failed: ctx->tensors().count(inputName)", _ADVICE)

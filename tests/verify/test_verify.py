@@ -135,11 +135,11 @@ def test_a_crash_or_a_hang_is_reported(saved, monkeypatch, fault, text):
     good, bad = saved(ROWS, "y = Relu(x)"), saved(ROWS, "y = Relu(x)")
     opens = runtime._open
 
-    def faulty(path, threads):
+    def faulty(path, *settings):
         if path == bad:
             shorten_the_deadline()
             fault()
-        return opens(path, threads)
+        return opens(path, *settings)
 
     monkeypatch.setattr(runtime, "_open", faulty)
     results = verify(bad, good), verify(good, bad)
