@@ -110,8 +110,8 @@ def test_metadata_survives_a_repair():
     proto.graph.doc_string = proto.graph.input[0].doc_string = "kept"
     onnx.helper.set_model_props(proto, {"labels": "cat,dog"})
     proto.ParseFromString(proto.SerializeToString().replace(b"TEXT", "模型".encode("gbk")))
-    after = assert_repaired(proto, "8.2")
-    assert after.graph.doc_string == "kept"
+    result, after = repair(proto, "8.2")
+    assert result.fixes and after.graph.doc_string == after.graph.input[0].doc_string == "kept"
     for copy in (proto, after):
         copy.ClearField("graph")
         copy.ClearField("opset_import")

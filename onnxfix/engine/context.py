@@ -76,7 +76,7 @@ class Context:
     ) -> None:
         try:
             for problem in find(*args):
-                problem.rule, problem.node = rule.id, problem.node or node
+                problem.rule, problem.found_at, problem.node = rule.id, node, problem.node or node
                 found.append(problem)
         except Unknown:
             pass

@@ -117,7 +117,8 @@ class Driver:
         """Let the results take over the node's outputs, with their names where they are new."""
         model, nodes = self.ctx.model, b.needed(results)
         free = {value for new in nodes for value in new.outputs}
-        constants = b.constants.intersection([*results, *(value for new in nodes for value in new.operands)])
+        used = {*results, *(value for new in nodes for value in new.operands)}
+        constants = b.constants & used
         for old, new in zip(node.outputs, results, strict=True):
             if new is None or not old.name:
                 continue
@@ -139,7 +140,8 @@ class Driver:
             made.name = node.name if node.name and len(nodes) == 1 else model.fresh(f"{node.name or node.op}/{made.op}")
         origin = node.origin
         assert origin is not None
-        gained = sum(value.nbytes for value in constants)
+        dropped = (value for value in set(node.operands) - used if value.is_stored and len(value.users) <= 1)
+        gained = sum(value.nbytes for value in constants) - sum(value.nbytes for value in dropped if value.name)
         fix = Fix(rule.id, origin.label, origin.op, _describe(nodes, results), origin.index, len(nodes) - 1, gained,
                   tuple(dict.fromkeys(b.notes)))  # fmt: skip
         self.applied.append(

@@ -115,7 +115,7 @@ class Verdict:
                 steps.append(f"Sizes here depend on the data. To leave that part to the host: `{cut}`.")
             elif isinstance(problem.declined, NotStatic) or "dynamic" in problem.message + problem.advice:
                 steps.append(self._shape_flags)
-            if all_rules()[problem.rule].find and (release := self._first_release_for(node)):
+            if problem.found_at and (release := self._first_release_for(problem.found_at)):
                 steps.append(f"{release} is the first later release that takes this node.")
         return " ".join(filter(None, steps))
 
