@@ -67,7 +67,8 @@ def _problem(value: Value, ctx: Context, role: str) -> Problem | None:
     if is_misused(target, value):
         message = f"The {role} {value.name} holds ordinary numbers as {name}, which is a quantized float to {target}."
         return Problem(message, advice=advice, stage="build", tensor=value.name)
-    if not target.has("any-cast") and (_needs_floats(value) if role == "input" else is_carried(value)):
+    cast = _needs_floats(value) if role == "input" else is_carried(value) and not value.made_by("Shape", "Size")
+    if cast and not target.has("any-cast"):
         message = f"The {role} {value.name} is {name}, and {target} can't cast it."
         return Problem(message, advice=advice, tensor=value.name)
     return None
