@@ -14,7 +14,7 @@ import onnx
 
 from ..errors import OnnxfixError
 from ..explain.diagnose import Diagnosis, diagnose, locate
-from ..model.reader import data_locations, load
+from ..model.reader import data_locations, load, load_unchecked
 from ..model.writer import as_file, check_writable
 from ..results import Build
 from ..targets import Target
@@ -152,8 +152,17 @@ def _check_destination(engine: Path, model: Path) -> None:
     """Before the build, which can take an hour."""
     check_writable(engine)
     model_files = [model, *(model.parent / name for name in data_locations(model))]
-    if engine.exists() and any(file.exists() and engine.samefile(file) for file in model_files):
+    if engine.exists() and (_is_model(engine) or any(file.exists() and engine.samefile(file) for file in model_files)):
         raise OnnxfixError(f"--save-engine {engine} would overwrite the model. Choose another name.")
+
+
+def _is_model(path: Path) -> bool:
+    """After a repair, the original is not among the files that the builder reads."""
+    try:
+        load_unchecked(path)
+    except OnnxfixError:
+        return False
+    return True
 
 
 def _save(session: Session, engine: Path) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ import click
 from .. import config as configuration
 from ..config import TARGET_KEYS, Settings
 from ..errors import OnnxfixError
+from ..model.reader import data_locations
+from ..model.writer import check_writable
 from ..report.outcome import Outcome
 from ..report.terminal import Terminal
 from ..targets import all_targets
@@ -72,16 +74,12 @@ class Batch:
             if len(set(paths)) < len(paths):
                 raise OnnxfixError(f"--{key.replace('_', '-')} names one file, but there are {len(jobs)} models")
         if self.report:
-            from ..model.writer import check_writable
-
-            check_writable(self.report)
-            precious = [
-                p for job in jobs for p in (job.model, job.settings.get("output"), job.settings.get("inputs")) if p
-            ]
-            if self.report.suffix.lower() in (".onnx", ".data") or self.report.resolve() in {
-                Path(p).resolve() for p in precious
-            }:
-                raise OnnxfixError(f"--report {self.report} would overwrite a model or its data: name another file")
+            _refuse_overwriting("--report", self.report, jobs)
+        if "save_engine" in self.flags and self.flags.get("build") is False:
+            raise OnnxfixError("--save-engine needs the build that --no-build skips: leave out one of them")
+        for job in jobs if self.command == "repair" else ():
+            if "save_engine" in job.settings and job.settings.get("build") is not False:
+                _refuse_overwriting("--save-engine", job.settings["save_engine"], jobs)
 
     def _outcomes(self, jobs: Sequence[Job]) -> list[Outcome]:
         """The table of releases comes first, since a repair may replace the model."""
@@ -124,10 +122,21 @@ class Batch:
         return {"sarif": sarif.render, "github": github.render, "html": html.render}[form](outcomes)
 
 
+def _refuse_overwriting(flag: str, path: Path, jobs: Sequence[Job]) -> None:
+    check_writable(path)
+    precious = [Path(job.settings[key]) for job in jobs for key in ("output", "inputs") if key in job.settings]
+    for model in (Path(job.model) for job in jobs):
+        precious.append(model)
+        with suppress(OnnxfixError):  # an unreadable model is reported in its place
+            precious += [model.parent / name for name in data_locations(model)] if path.exists() else []
+    if path.suffix.lower() in (".onnx", ".data") or path.resolve() in {each.resolve() for each in precious}:
+        raise OnnxfixError(f"{flag} {path} would overwrite a model or its data: name another file")
+
+
 def _for_all_releases(job: Job) -> bool:
     return str(job.settings.get("trt")).lower() == "all"
 
 
 def _check_for(job: Job, release: str) -> Job:
     settings: dict[str, Any] = {key: value for key, value in job.settings.items() if key not in TARGET_KEYS}
-    return Job("check", job.model, settings | {"trt": release})
+    return Job("check", job.model, settings | {"trt": release}, for_table=True)

@@ -20,6 +20,7 @@ class Outcome:
     error: str = ""
     repair_command: str = ""  # with the flags of this call
     fail_on: str = "error"
+    hidden_errors: int = 0  # of ignored rules, where `check` shows no other
 
     @property
     def findings(self) -> list[Finding]:
@@ -36,8 +37,14 @@ class Outcome:
         return (path.relative_to(root) if root else Path(self.model)).as_posix()
 
     @property
+    def waiting_for_cast_io(self) -> int:
+        return sum(f.severity == "error" and not f.fixable and "--cast-io" in f.advice for f in self.findings)
+
+    @property
     def next_command(self) -> str:
         """The repair to run, where one would help."""
+        if self.repair_command and not self.repair and self.waiting_for_cast_io:
+            return f"{self.repair_command} --cast-io"
         return self.repair_command if any(f.fixable and f.severity != "info" for f in self.findings) else ""
 
     @property
