@@ -14,6 +14,7 @@ _TAO = (
     "it is an encrypted TAO model, which only NVIDIA's tools can read. Export ONNX from the .tlt or .hdf5 with "
     "TAO 5 or later: `tao model <network> export`, with an output name that ends in .onnx"
 )
+_ENGINE = "it is a TensorRT engine, which cannot be turned back into ONNX. Give the .onnx file that it was built from"
 _AGAIN = "Copy or download it again, or repeat the export"
 
 # What the first bytes look like -> the cause and the next step.
@@ -24,9 +25,7 @@ _SIGNATURES = {
     ),
     rb"PK\x03\x04.*?(data\.pkl|constants\.pkl|/\.data/|archive_format)": _PYTORCH,
     rb"\x80[\x02-\x05]": _PYTORCH.replace("checkpoint", "checkpoint or another pickle"),
-    rb"[pf]trt|.{4}\{.*?\}[pf]trt": (
-        "it is a TensorRT engine, which cannot be turned back into ONNX. Give the .onnx file that it was built from"
-    ),
+    rb"(.{4}\{.*?\})?[pfv]trt": _ENGINE,
     rb"PK\x03\x04|\x1f\x8b|\xfd7zXZ|BZh|\x28\xb5\x2f\xfd|.{257}ustar": (
         "it is an archive. Unpack it, and give the .onnx file inside"
     ),
@@ -50,6 +49,10 @@ def diagnose(path: Path, file: IO[bytes], size: int) -> str:
             return cause
     if path.suffix.lower() in (".etlt", ".tlt"):
         return _TAO
+    if path.suffix.lower() in (".engine", ".plan") and not head.startswith(b"\x08"):
+        return _ENGINE
+    if text := re.fullmatch(rb"[ -~]{1,200}", head.strip()):  # what a server says in place of a file
+        return f"it is not an ONNX model, but one line of text: {text[0].decode()!r}. Download it again"
     if not re.match(rb"\x08[\x01-\x3f]([\x12\x1a\x22\x28\x32\x3a\x42]|\Z)|\x08\Z", head):  # ir_version, then a field
         return "it is not an ONNX model. Give the .onnx file that your framework exported"
     try:

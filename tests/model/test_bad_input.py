@@ -43,6 +43,8 @@ FILES = {
     "PyTorch checkpoint, not": zipped("archive/data.pkl"),
     "PyTorch checkpoint or": pickle.dumps({"epoch": 1}, protocol=2),
     "TensorRT engine": b"ftrt\0\0\0\0" + bytes(range(200)),
+    "a TensorRT engine": b"vtrt\0\0\0\0" + bytes(range(200)),  # as TensorRT-RTX writes it
+    "one line of text: 'Entry not found'": b"Entry not found\n",
     "an archive": zipped("model.onnx"),
     "Unpack": gzip.compress(b"model"),
     "HDF5": b"\x89HDF\r\n\x1a\n" + bytes(50),
@@ -66,6 +68,11 @@ def test_files_that_are_something_else(tmp_path, monkeypatch, cause, large):
 def test_tao_models(tmp_path, name):
     (tmp_path / name).write_bytes(b"\x07\0\0\0input_1" + np.random.default_rng(0).bytes(500))
     assert "encrypted" in refusal(tmp_path / name) and "export`" in refusal(tmp_path / name)
+
+
+def test_an_engine_of_an_unknown_format_is_told_by_its_name(tmp_path):
+    (tmp_path / "m.engine").write_bytes(bytes(range(200)))
+    assert "TensorRT engine" in refusal(tmp_path / "m.engine")
 
 
 def test_a_download_cut_at_any_byte(tmp_path, skim):
