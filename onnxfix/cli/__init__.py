@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import gc
 import io
 import os
 import signal
@@ -16,6 +15,12 @@ import click
 from . import console, lookups, models
 
 _CLOSED_PIPE, _INTERRUPTED = 141, 130  # as a shell reports these signals
+_TRTEXEC_FLAGS = {
+    "--fp16": "--precision fp16",
+    "--onnx": "onnxfix COMMAND MODEL",
+    "--saveEngine": "--save-engine FILE",
+    **{f"--{bound}Shapes": f"--{bound}-shape NAME=1x3x224x224" for bound in ("min", "opt", "max")},
+}
 
 
 @click.group(
@@ -43,15 +48,23 @@ def run(arguments: Sequence[str]) -> int:
         console.complain("interrupted")
         return _INTERRUPTED
     except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "onnxfix"
-        console.complain(f"{' '.join(error.format_message().split())} See `{command} --help`.")
+        console.complain(_usage(error))
     except Exception as error:
         console.complain(console.describe(error))
     return 2
 
 
+def _usage(error: click.UsageError) -> str:
+    command = error.ctx.command_path if error.ctx else "onnxfix"
+    flag = error.option_name if isinstance(error, click.NoSuchOption) else ""
+    if any(flag in (*option.opts, *option.secondary_opts) for option in models.repair.params):
+        return f"{flag} is a flag of `onnxfix repair`, not of `{command}`."
+    if flag in _TRTEXEC_FLAGS:
+        return f"{flag} is trtexec's flag. Here it is `{_TRTEXEC_FLAGS[flag]}`."
+    return f"{' '.join(error.format_message().split())} See `{command} --help`."
+
+
 def main() -> NoReturn:
-    gc.set_threshold(200_000)  # a graph is many small objects that stay alive, so frequent collections find nothing
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -25,6 +25,10 @@ def explain(log: BinaryIO | None, model: Path | None, trt: str | None, form: str
     from .. import explain as logs
     from ..report import as_json
 
+    if log is not None and str(getattr(log, "name", "")).lower().endswith(".onnx"):
+        raise OnnxfixError(
+            f"{log.name} is a model, not a log: give it to `onnxfix check`, or with --model beside a log"
+        )
     if log is None and sys.stdin.isatty():
         click.echo("Paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter).", err=True)
     text = (log or sys.stdin.buffer).read().decode("utf-8-sig", errors="replace")

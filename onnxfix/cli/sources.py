@@ -52,8 +52,9 @@ def _expand(pattern: str, folder: Path) -> list[Path]:
         place = f"matches {path}"
     sources = [model for model in found if ".trt" in pattern or not _OUR_OUTPUT.search(model.name)]
     if not sources:
-        others = f", other than repaired ones such as {found[0].name}: name those to use them" if found else ""
-        raise OnnxfixError(f"no ONNX model {place}{others}")
+        if found:
+            raise OnnxfixError(f"no ONNX model {place}, other than repaired ones such as {found[0].name}: name those")
+        raise OnnxfixError(f"no ONNX model {place}: name the .onnx file that your framework exported")
     return sources
 
 

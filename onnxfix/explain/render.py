@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..report.wording import printable
+from ..report.wording import node_place, printable
 from .explanation import Cause, Explanation
 
 _MAX_QUOTED = 300
@@ -42,8 +42,8 @@ def _release(explanation: Explanation) -> str:
 
 
 def _cause(heading: str, cause: Cause) -> Iterator[str]:
-    where = ", ".join(filter(None, (cause.node and f"node {_shortened(cause.node)}", _shortened(cause.op))))
-    yield f"{heading} at {where}:" if where else f"{heading}:"
+    where = " at ".join(filter(None, (_shortened(cause.op), _shortened(node_place(cause.node)))))
+    yield f"{heading}: {where}" if where else f"{heading}:"
     yield f"  > {_shortened(cause.error)}"
     yield f"  {cause.reason or 'onnxfix does not know this error.'}"
     if cause.fix:

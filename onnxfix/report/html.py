@@ -57,7 +57,7 @@ def _model(outcome: Outcome) -> Parts:
     if report is None:
         yield _releases(outcome)
         return
-    verdict = wording.repair_verdict(repair) if repair else wording.check_verdict(report)
+    verdict = wording.repair_verdict(repair) if repair else wording.check_verdict(outcome)
     command = tag("pre", outcome.next_command) if outcome.next_command else None
     yield tag("div", paragraph(verdict), command, class_="verdict good" if outcome.ok else "verdict bad")
     for note in (repair or report).notes:

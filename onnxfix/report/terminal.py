@@ -51,7 +51,7 @@ class Terminal:
         if outcome.repair:
             yield from self._repair(outcome.repair)
         elif outcome.report:
-            yield from self._check(outcome.report, outcome.next_command)
+            yield from self._check(outcome.report, outcome)
         else:
             yield from (styled(outcome.model, bold=True), "")
             yield from table([("TensorRT", "Verdict", "Because of"), *wording.release_rows(outcome.releases)])
@@ -69,7 +69,7 @@ class Terminal:
         """A repair in a few lines, for the log of a training run."""
         done = f"{wording.tally(result.report.findings)} as exported, {count(len(result.fixes), 'rewrite')}"
         yield f"onnxfix: {_heading(result.report)}: {done}"
-        yield from self.findings([finding for finding in result.remaining if finding.severity != "info"])
+        yield from self.findings([finding for finding in _left(result) if finding.severity != "info"])
         for note in wording.notes_of(result.fixes):
             yield from self._text(f"Note: {note}")
         yield from self._steps(result)
@@ -111,13 +111,13 @@ class Terminal:
             if command:
                 yield _command(command)
 
-    def _check(self, report: Report, command: str) -> Lines:
+    def _check(self, report: Report, outcome: Outcome) -> Lines:
         yield from (_heading(report), "")
         yield from self.findings(report.findings)
         yield from self.notes(report.notes)
-        yield from self._verdict(wording.check_verdict(report), report.ok)
-        if command:
-            yield _command(command)
+        yield from self._verdict(wording.check_verdict(outcome), report.ok and not outcome.hidden_errors)
+        if outcome.next_command:
+            yield _command(outcome.next_command)
 
     def _repair(self, result: RepairResult) -> Lines:
         dry = result.output is None and result.verification.status == "skipped"
@@ -127,11 +127,11 @@ class Terminal:
         for group in wording.repeats(cured):
             yield f"{verb} {_located(group)} {styled(f'[{group[0].rule}]', dim=True)}"
         yield from [""] if cured else []
-        yield styled(f"Rewrites ({wording.cost(result.fixes)})", bold=True) if result.fixes else "Nothing to rewrite."
+        yield styled(f"Rewrites{_cost(result.fixes)}", bold=True) if result.fixes else "Nothing to rewrite."
         for fixes in [[fix] for fix in result.fixes] if self.verbose else wording.like_fixes(result.fixes):
             yield from self._fix(fixes)
         yield ""
-        yield from self.findings(result.remaining)
+        yield from self.findings(_left(result))
         yield from ["Dry run: nothing was written, verified or built."] if dry else self._steps(result)
         yield from ("", *self._verdict(wording.repair_verdict(result), result.ok))
         yield from self.notes(result.notes)
@@ -146,7 +146,7 @@ class Terminal:
 
     def _fix(self, group: Sequence[Fix]) -> Lines:
         place = f": {_located(group)}" if group[0].node else ""
-        yield f"  {styled(group[0].rule, fg='cyan')}{place} {styled(f'({wording.cost(group)})', dim=True)}"
+        yield f"  {styled(group[0].rule, fg='cyan')}{place}{styled(_cost(group), dim=True)}"
         more = f" ({len(group) - 1:,} more like this.)" if len(group) > 1 and not place else ""
         yield from self._text(group[0].message + more, "    ")
         for note in wording.notes_of(group):
@@ -174,6 +174,15 @@ def _heading(report: Report) -> str:
 
 def _located(group: Sequence[Finding] | Sequence[Fix]) -> str:
     return styled(wording.where(group[0]), bold=True) + (f" and {len(group) - 1:,} more" if len(group) > 1 else "")
+
+
+def _cost(fixes: Sequence[Fix]) -> str:
+    return f" ({cost})" if (cost := wording.cost(fixes)) else ""
+
+
+def _left(result: RepairResult) -> list[Finding]:
+    """A build that another release failed is a warning, which the Engine line already spells out."""
+    return [finding for finding in result.remaining if finding.rule != "other-release-build"]
 
 
 def _label(label: str, colour: str = "green") -> str:

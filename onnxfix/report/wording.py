@@ -14,6 +14,11 @@ from .outcome import Outcome
 Item = TypeVar("Item")
 _PARTICULARS = re.compile(r"(?<!\w)'[^']*'|\[[^\]]*\]|\bnode \S+|(?<![A-Za-z\d])\d+")
 _PLACES_LISTED = 8
+_FATES = {  # in the order that TensorRT comes to them
+    "parse": "refuses this model",
+    "build": "parses this model, but can't build it",
+    "result": "builds this model, but its results are wrong",
+}
 _SILENT = {
     "build": "It passes the parser, and fails in the builder.",
     "result": "TensorRT gives wrong results, and no error.",
@@ -40,17 +45,20 @@ def release_name(release: str) -> str:
     return "TensorRT-RTX" if release == "rtx" else f"TensorRT {release}"
 
 
-def place(item: Finding | Fix) -> str:
+def node_place(label: str, index: int | None = None) -> str:
     """Such as "node 2 (Gather_2)", or "node 2 (output 191)" where the node has no name."""
-    if unnamed := re.fullmatch(rf"#{item.index} \((.*)\)", item.node):
-        return f"node {item.index} (output {unnamed[1]})"
-    if item.index is None:
-        return item.node and f"node {item.node}"
-    return f"node {item.index} ({item.node})"
+    if unnamed := re.fullmatch(rf"#({index if index is not None else '[0-9]+'})(?: \((.*)\))?", label):
+        return f"node {unnamed[1]}" + (f" (output {unnamed[2]})" if unnamed[2] else "")
+    if index is None:
+        return label and f"node {label}"
+    return f"node {index} ({label})"
 
 
 def where(item: Finding | Fix) -> str:
-    return " at ".join(filter(None, (item.op, place(item)))) or getattr(item, "tensor", "") or "the whole model"
+    tensor = getattr(item, "tensor", "")
+    return " at ".join(filter(None, (item.op, node_place(item.node, item.index)))) or (
+        f"tensor {tensor}" if tensor else "the whole model"
+    )
 
 
 def elsewhere(group: Sequence[Finding]) -> str:
@@ -74,7 +82,8 @@ def repeats(findings: Iterable[Finding]) -> list[list[Finding]]:
     """Findings that say the same but for names and numbers, worst first, and of those the unfixable ones."""
 
     def gist(f: Finding) -> Hashable:
-        words = (f.op, f.stage, _PARTICULARS.sub("", f.message + f.advice)) if f.severity != "info" else ()
+        text = (f.message + f.advice).replace(f" {f.tensor} ", " ", 1)
+        words = (f.op, f.stage, _PARTICULARS.sub("", text)) if f.severity != "info" else ()
         return f.rule, f.severity, f.fixable, words
 
     groups = _grouped(findings, gist)
@@ -111,24 +120,32 @@ def tally(findings: Iterable[Finding]) -> str:
 
 
 def cost(fixes: Sequence[Fix]) -> str:
+    """Empty where nothing was counted: a fix of the whole model need not say what it adds."""
     nodes, added = sum(fix.added_nodes for fix in fixes), sum(fix.added_bytes for fix in fixes)
     parts = [
         f"{nodes:+,} node{'s' * (abs(nodes) != 1)}" if nodes else "",
         added and f"{'+' * (added > 0)}{size(added)}",
     ]
-    return ", ".join(part for part in parts if part) or "same size"
+    return ", ".join(part for part in parts if part) or ("same size" if all(fix.node for fix in fixes) else "")
 
 
-def check_verdict(report: Report) -> str:
-    release, errors = release_name(report.trt), [f for f in report.findings if f.severity == "error"]
+def check_verdict(outcome: Outcome) -> str:
+    assert outcome.report is not None
+    release, counts = release_name(outcome.report.trt), tally(outcome.findings)
+    errors = [f for f in outcome.findings if f.severity == "error"]
+    if outcome.hidden_errors:
+        hidden = count(outcome.hidden_errors, "error")
+        return f"Passed, but ignored rules hide {hidden}: the rules do not predict that {release} takes this model."
     if not errors:
-        return f"OK: {tally(report.findings)}. The rules predict that {release} takes this model."
+        return f"OK: {counts}. The rules predict that {release} takes this model."
     if any(f.rule == "internal-error" for f in errors):
-        return f"Not checked in full: {tally(report.findings)}. onnxfix itself failed on this model."
-    fate = "computes something else for" if all(f.stage == "result" for f in errors) else "refuses"
+        return f"Not checked in full: {counts}. onnxfix itself failed on this model."
+    stages = {f.stage for f in errors if f.rule != "opset-limit"}
+    fates = (f"{release} {fate}" for stage, fate in _FATES.items() if stage in stages)
     fixable = sum(f.fixable for f in errors)
     share = "none" if not fixable else f"{fixable:,} of the errors" if fixable < len(errors) else "every error"
-    return f"{tally(report.findings)}: {release} {fate} this model. Repair fixes {share}."
+    more = f"; --cast-io helps with {outcome.waiting_for_cast_io:,}" if outcome.waiting_for_cast_io else ""
+    return f"{counts}: {next(fates, 'this model does not fit the opset asked for')}. Repair fixes {share}{more}."
 
 
 def repair_verdict(result: RepairResult) -> str:
@@ -145,10 +162,11 @@ def repair_verdict(result: RepairResult) -> str:
         if build.status in ("unreachable", "timeout"):
             return f"Not confirmed: the rules predict that {release} takes the model, but the build did not finish."
         return f"Not deployable on {release}: the rules see no error, but the build failed."
+    attempt = f": {build.builder}, another release, did not build it" if build else ""
     meaning = {
         "built": f"{release} built an engine from it.",
         "built by another release": f"for {release} itself, this is the rules' prediction.",
-        "predicted": f"the rules see no error left for {release}. No engine confirms it.",
+        "predicted": f"the rules see no error left for {release}. No engine confirms it{attempt}.",
     }[result.confirmed]
     return f"OK, {result.confirmed}: {meaning}{'' if result.verification.ok else ' Its outputs were not verified.'}"
 
@@ -171,7 +189,7 @@ def build_detail(build: Build) -> str:
     """What follows the status."""
     builder = f"{build.builder} ({release_name(build.release)})" if build.release not in ("", "rtx") else build.builder
     if build.status != "built":
-        return f"({builder}{build.node and f', at node {build.node}'}): {build.message}"
+        return f"({builder}{build.node and f', at {node_place(build.node)}'}): {build.message}"
     kept = f"saved as {build.engine}" if build.engine else "not kept (`--save-engine` keeps it)"
     return f"by {builder}: {size(build.engine_bytes)}, {kept}. {build.message}".strip()
 
@@ -190,7 +208,8 @@ def standing(outcome: Outcome) -> tuple[str, str]:
         return "works" if outcome.ok else "blocked", detail
     if outcome.report:
         state = "works" if outcome.ok else "after repair" if outcome.report.repairable else "blocked"
-        return state, tally(outcome.findings)
+        hidden = f" ({count(outcome.hidden_errors, 'error')} ignored)" if outcome.hidden_errors else ""
+        return state, tally(outcome.findings) + hidden
     taken = [report.trt for report in outcome.releases if report.ok]
     return ("works", f"first on {taken[0]}") if taken else ("blocked", "no release takes it as it is")
 

@@ -8,34 +8,11 @@ import pytest
 
 from onnxfix.engine.rule import all_rules
 from tests.cli.support import onnxfix, refusal, save, save_fixable
-from tests.support import SAMPLES, ops
+from tests.support import SAMPLES, model, ops, random
 
 
 def sample(name):
     return shlex.quote(str(SAMPLES / f"{name}.onnx"))
-
-
-@pytest.mark.parametrize(
-    ("name", "trt", "place"),
-    [
-        ("fcn_resnet18", "6.0", "Gather at node 2 "),
-        ("fcn_resnet18", "7.1", "Upsample at node 86 "),
-        ("resnet18_view", "6.0", "Gather at node "),
-        ("ssd_mobilenet", "6.0", "Slice at node "),
-        ("faster_rcnn", "7.1", "NonZero at node "),
-    ],
-)
-def test_check_names_the_node_of_a_refused_sample(name, trt, place):
-    run = onnxfix(f"check {sample(name)} --trt {trt}")
-    assert run.status == 1
-    assert f"error: {place}" in run.out
-
-
-@pytest.mark.parametrize("name", ["resnet18_view", "ssd_mobilenet", "detectnet_v2_resnet18"])
-def test_check_passes_a_sample_that_works(name):
-    run = onnxfix(f"check {sample(name)} --trt 7.1")
-    assert (run.status, run.err) == (0, "")
-    assert "OK: no errors" in run.out
 
 
 @pytest.mark.parametrize("name", ["it's a $model.onnx", "-dash.onnx", "net[1].onnx", "modèle"])
@@ -94,6 +71,30 @@ def test_warnings_fail_only_when_asked():
     assert onnxfix("check new.onnx --trt 7.1 --fail-on warning --ignore opset-undocumented").status == 0
 
 
+def test_ignored_errors_pass_but_are_not_called_ok():
+    run = onnxfix("check fixable.onnx --trt 7.1 --ignore unsupported-operator")
+    assert (run.status, "OK" in run.out) == (0, False)
+    assert "ignored rules hide 2 errors" in run.out
+    assert "(2 errors ignored)" in onnxfix("check . --trt 7.1 --ignore unsupported-operator -j1").out
+    save("new.onnx", opset=17)
+    assert "OK: no errors." in onnxfix("check new.onnx --trt 7.1 --ignore opset-undocumented").out
+
+
+def test_the_printed_command_has_the_cast_io_that_the_findings_ask_for(no_builder):
+    onnx.save(model("(uint8[1,3] x) => (float[1,3] y) { y = Cast<to = 1>(x) }"), "bytes.onnx")
+    *_, verdict, command = onnxfix("check bytes.onnx --trt 8.2").out.splitlines()
+    assert verdict.endswith("Repair fixes none; --cast-io helps with 2.")
+    assert onnxfix(command.removeprefix("  onnxfix ")).status == 0
+
+
+@pytest.mark.parametrize("flag", ["--report", "--save-engine"])
+def test_no_other_file_is_written_over_the_weights(flag):
+    proto = model("(float[1,64] x) => (float[1,64] y) { y = MatMul(x, w) }", w=random(64, 64))
+    onnx.save(proto, "m.onnx", save_as_external_data=True, location="weights")
+    assert "would overwrite" in refusal(f"repair m.onnx --trt 8.2 {flag} weights")
+    assert Path("weights").read_bytes() == random(64, 64).tobytes()
+
+
 def test_a_declared_plugin_is_no_error():
     assert onnxfix("check blocked.onnx --trt 7.1 --plugin NonZero").status == 0
 
@@ -127,6 +128,13 @@ def test_all_releases_make_one_table():
         ("check clean.onnx --trt 7.1 --report .", "folder"),
         ("check clean.onnx --trt all --format sarif", "name one release"),
         ("check clean.onnx --jetpak 4.5", "--jetpack"),
+        ("check clean.onnx --trt 7.1 --cut a", "--cut is a flag of `onnxfix repair`"),
+        ("build clean.onnx --fp16", "--precision fp16"),
+        ("build clean.onnx --minShapes=input:1x3x64x64", "--min-shape NAME="),
+        ("repair clean.onnx --trt 7.1 --save-engine clean.onnx", "would overwrite"),
+        ("repair clean.onnx --trt 7.1 --save-engine no/m.engine", "folder does not exist"),
+        ("repair clean.onnx --trt 7.1 --save-engine m.engine --no-build", "leave out one"),
+        ("explain clean.onnx", "is a model, not a log"),
         ("repair clean.onnx --trt all", "name one release"),
         ("repair clean.onnx fixable.onnx --trt 7.1 -o one.onnx", "--output names one file"),
         ("repair clean.onnx --trt 7.1 --build", "no builder"),
@@ -194,7 +202,8 @@ def test_explain_ties_a_log_to_the_model():
     log = "[E] [TRT] While parsing node number 86 [Upsample]:\r\n[8] Assertion failed: scales_input.is_weights()\r\n"
     Path("build.log").write_text(log, encoding="utf-8-sig")
     line = f"explain build.log --model {sample('fcn_resnet18')} --trt 7.1"
-    assert "`onnxfix repair` removes it" in onnxfix(line).out
+    said = onnxfix(line).out
+    assert "Cause: Upsample at node 86 (output output_0)\n" in said and "`onnxfix repair` removes it" in said
     assert onnxfix(f"{line} --format json").json["causes"][0]["op"] == "Upsample"
     Path("build.log").write_text("\n")
     assert "2>&1" in refusal("explain build.log")

@@ -66,7 +66,7 @@ def test_a_second_repair_of_a_folder_makes_no_more_files():
 
 def test_nothing_to_check_is_not_a_pass():
     Path("m").mkdir()
-    assert "no ONNX model is in the folder m" in refusal("check m --trt 7.1")
+    assert "no ONNX model is in the folder m: name the .onnx" in refusal("check m --trt 7.1")
     assert "no ONNX model matches" in refusal("check m/*.onnx --trt 7.1")
     save("m/a.trt7.1.onnx")
     assert "other than repaired ones such as a.trt7.1.onnx" in refusal("check m --trt 7.1")

@@ -55,7 +55,7 @@ def test_explain_reads_standard_input():
     log = b"\xff[E] [TRT] INVALID_ARGUMENT: getPluginCreator could not find plugin NonZero version 1\n"
     done = subprocess.run([*ONNXFIX, "explain"], input=log, capture_output=True)
     assert done.returncode == 0
-    assert b"Cause at NonZero" in done.stdout
+    assert b"Cause: NonZero" in done.stdout
 
 
 def test_a_name_that_the_terminal_cannot_encode():

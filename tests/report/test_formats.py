@@ -1,7 +1,9 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
+import click
 import pytest
 
 from onnxfix.report import as_json, github, sarif, wording
@@ -84,6 +86,43 @@ def test_fixes_show_their_cost_and_notes():
     shown = text(repaired(fixes=fixes))
     assert "(+6 nodes, +3.0 kB)" in shown
     assert shown.count("Note: Slower.") == 1
+
+
+def test_a_fix_whose_cost_was_not_counted_claims_none():
+    assert "size" not in text(repaired(fixes=[Fix("unused-node", "", "", "Removed 21 unused nodes.")]))
+    assert "(same size)" in text(repaired(fixes=[Fix("r", "n", "Pad", "Replaced.", 0)]))
+
+
+def test_the_same_fault_of_several_inputs_is_one_entry():
+    findings = [
+        Finding("narrowed-io", "warning", "result", "", "", f"The {side} {name} is INT64.", False, tensor=name)
+        for side, name in (("input", "ids"), ("input", "input"), ("output", "755"))
+    ]
+    shown = text(Outcome("m.onnx", Report("m.onnx", "7.1", findings)))
+    assert "warning: tensor ids and 1 more" in click.unstyle(shown) and "Likewise at input." in shown
+    assert shown.count("warning:") == 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict"),
+    [
+        ([{"stage": "result"}, {}], "7.1 refuses this model"),
+        ([{"stage": "result"}, {"stage": "build"}], "7.1 parses this model, but can't build it"),
+        ([{"stage": "result"}], "7.1 builds this model, but its results are wrong"),
+        ([{"rule": "opset-limit"}], "error: this model does not fit the opset"),
+    ],
+)
+def test_the_verdict_names_the_stage_that_fails_first(changes, verdict):
+    report = Report("m.onnx", "7.1", [replace(finding(0), **each) for each in changes])
+    assert verdict in wording.check_verdict(Outcome("m.onnx", report))
+
+
+def test_a_failed_build_by_another_release_is_told_once_and_is_in_the_verdict():
+    outcome = repaired(build=Build("build failed", "TensorRT-RTX", "rtx", False, "No NonZero.", "#3 (y)"))
+    outcome.repair.remaining.append(Finding("other-release-build", "warning", "build", "", "", "No NonZero.", False))
+    shown = text(outcome)
+    assert shown.count("No NonZero.") == 1 and "at node 3 (output y)" in shown
+    assert "TensorRT-RTX, another release, did not build it." in shown
 
 
 @pytest.mark.parametrize(
