@@ -157,6 +157,11 @@ def _command(arguments: str, model: Path | None, release: str | None) -> str:
 
 def _notes(text: str, explanation: Explanation, report: Report | None) -> list[str]:
     if not explanation.causes and not explanation.unknown:
+        if any("at least one output" in line for line in explanation.consequences):
+            return [
+                "The network is empty, most likely because the parser refused the model and the script went on. "
+                "Print parser.get_error(0) when parse() returns False, or run `onnxfix check` to see every error."
+            ]
         if explanation.consequences:
             return [
                 "The build failed, but the cause is not in this text. It comes earlier, on standard error: add 2>&1."

@@ -57,6 +57,7 @@ def test_a_log_as_people_paste_it(log, paste):
         ('Assertion failed: inputs.at(2).is_weights() && "Clip max value must be an initializer!"', "stored constant"),
         ("Network has dynamic or shape inputs, but no optimization profile has been defined.", "which sizes"),
         ("Segmentation fault (core dumped)", "crashed"),
+        ("bash: trtexec: command not found", "/usr/src/tensorrt/bin"),
         ("[E] [TRT] ModelImporter.cpp:688: Failed to parse ONNX model from file: a.onnx", "not a whole ONNX model"),
         ("[E] Unknown option: --workspace 4096", "does not have that flag"),
     ],
@@ -98,6 +99,7 @@ def test_an_unknown_error_is_called_unknown():
         ("something odd", "or is one that onnxfix knows"),
         ("&&&& PASSED TensorRT.trtexec", "passed"),
         ("&&&& FAILED TensorRT.trtexec", "2>&1"),
+        ("[TensorRT] ERROR: Network must have at least one output", "parser.get_error(0)"),
     ],
 )
 def test_a_log_without_a_cause(text, note):
