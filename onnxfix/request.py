@@ -41,6 +41,8 @@ def names(given: Iterable[str] | None) -> list[str]:
 def choose_target(
     trt: str | None, jetpack: str | None, deepstream: str | None, how: builders.BuildOptions
 ) -> targets.Target:
+    if isinstance(trt, float) and trt == 10.1:
+        raise OnnxfixError('as a number, 10.1 may also be 10.10: write trt="10.1" or trt="10.10"')
     named = [targets.target(trt)] if trt is not None else []
     platforms = {"jetpack": jetpack, "deepstream": deepstream}
     named += [targets.platform_target(name, version) for name, version in platforms.items() if version is not None]

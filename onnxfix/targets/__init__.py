@@ -112,7 +112,7 @@ def platforms() -> dict[str, dict[str, str]]:
 
 
 def platform_target(platform: str, version: str) -> Target:
-    table, parts = platforms()[platform], str(version).strip().split(".")
+    table, parts = platforms()[platform], re.split("[.+-]", str(version).strip())
     for length in range(len(parts), 1, -1):
         if release := table.get(".".join(parts[:length])):
             return target(release)

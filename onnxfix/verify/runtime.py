@@ -129,13 +129,15 @@ def _passes_without_weights(path: Path) -> bool:
 
 
 def _without_notes(original: onnx.ModelProto) -> onnx.ModelProto:
-    """Stale `value_info` and a new IR version stop onnxruntime, though neither bears on what is computed."""
+    """Stale `value_info`, repeated node names and a new IR version stop onnxruntime, but change no result."""
     model = onnx.ModelProto()
     model.CopyFrom(original)
     model.ir_version = min(max(model.ir_version, 4), _OLDEST_RUNTIME_IR)
     graphs = [model.graph]
     for graph in graphs:
         del graph.value_info[:]
+        for node in graph.node:
+            node.ClearField("name")
         graphs += [attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g")]
     for output in model.graph.output:
         if output.type.HasField("tensor_type"):

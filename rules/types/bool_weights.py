@@ -21,7 +21,7 @@ def _scrambled(node: Node, ctx: Context) -> dict[int, Value]:
     masks = {index: value for index, value in enumerate(node.inputs) if value and value.dtype == BOOL}
     if not masks or ctx.target.has("bool-weights") or not ctx.target.has("bool-tensors"):
         return {}
-    if node.inner_graphs or node.op in ("Dropout", "Shape", "Size", "CastLike"):  # these make no tensor of it
+    if node.body or node.op in ("If", "Dropout", "Shape", "Size", "CastLike"):  # these make no tensor of it
         return {}
     return {index: value for index, value in masks.items() if ctx.is_weights(value) and not _survives(value, ctx)}
 

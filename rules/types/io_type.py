@@ -23,6 +23,7 @@ from .support import is_misused, is_plain, known_types, only_quantized, wide_int
 ID = "io-type"
 
 _ERROR = "Failed to convert ONNX date type to TensorRT data type."
+_OLDEST_CAST = 6  # before this opset, Cast names its type as text
 
 
 def _container(value: Value) -> str:
@@ -67,17 +68,19 @@ def _problem(value: Value, ctx: Context, role: str) -> Problem | None:
     if is_misused(target, value):
         message = f"The {role} {value.name} holds ordinary numbers as {name}, which is a quantized float to {target}."
         return Problem(message, advice=advice, stage="build", tensor=value.name)
-    cast = _needs_floats(value) if role == "input" else is_carried(value) and not value.made_by("Shape", "Size")
-    if cast and not target.has("any-cast"):
+    if not target.has("any-cast") and (_needs_floats(value) if role == "input" else is_carried(value)):
+        # The parser stops at the Cast, if there is one. This is why no engine can give that type.
         message = f"The {role} {value.name} is {name}, and {target} can't cast it."
-        return Problem(message, advice=advice, tensor=value.name)
+        return Problem(message, advice=advice, stage="build", tensor=value.name)
     return None
 
 
 def _stand_in(value: Value, ctx: Context) -> int:
     """The type that --cast-io gives it, or UNKNOWN."""
     dtype, target = value.dtype, ctx.target
-    if not (dtype in dtypes.NUMPY_NATIVE or dtype in FLOATS) or (value.is_input and value.is_output):
+    if ctx.opset < _OLDEST_CAST or (value.is_input and value.is_output):
+        return dtypes.UNKNOWN
+    if not (dtype in dtypes.NUMPY_NATIVE or dtype in FLOATS):
         return dtypes.UNKNOWN
     if is_carried(value) and not target.has("any-cast"):
         return source_of(value).dtype

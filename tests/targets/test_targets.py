@@ -30,6 +30,7 @@ def test_unknown_releases(given):
     [
         ("jetpack", "4.6", "8.0"),
         ("jetpack", "4.6.1", "8.2"),
+        ("jetpack", "4.6.1-b110", "8.2"),
         ("jetpack", "5.1.2", "8.5"),
         ("deepstream", "6.2", "8.5"),
         ("deepstream", "6.0.1", "8.0"),

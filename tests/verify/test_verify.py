@@ -195,3 +195,11 @@ def test_integer_products_are_exact_on_any_processor(tmp_path):
     for name, nodes in (("before", "y = MatMulInteger(x, w)"), ("after", exact)):
         onnx.save(model(f"{signature} {{ {nodes} }}", w=weights), tmp_path / name)
     assert verify(tmp_path / "before", tmp_path / "after", inputs={"x": np.full((1, 64), 255, np.uint8)}).ok
+
+
+def test_repeated_node_names_do_not_stop_it(tmp_path):
+    proto = model("(float[2] x) => (float[2] y) { a = Relu(x) y = Tanh(a) }")
+    for node in proto.graph.node:
+        node.name = "layer"
+    onnx.save(proto, tmp_path / "same.onnx")
+    assert verify(proto, tmp_path / "same.onnx").ok
