@@ -45,6 +45,7 @@ class Limit:
     max_outputs: int | None = None
 
     inputs: list[int] | None = None  # None for all of them
+    or_constant: bool = False  # with `weights`: the importer folds what is computed from constants
     allowed: list[Any] | None = None
     refused: list[Any] | None = None
     opsets: str = ""

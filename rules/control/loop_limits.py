@@ -3,7 +3,7 @@
 | Releases | Limit |
 | --- | --- |
 | all | A carried value must keep its shape: `IRecurrenceLayer must have inputs with same shape`. |
-| to 10.16 | No shape in the body may follow from the turn or from a carried value. |
+| all | No shape in the body may follow from the turn or from a carried value. |
 | 7.0, 7.1 | The body can't read the number of the turn. Later releases can where there is a trip count. |
 | all | The body can read its condition only if the Loop is given one. |
 | 7.0 | There must be exactly one scan output. |

@@ -43,7 +43,15 @@ def has_batch(value: Value) -> bool:
 
 def same_batch(one: Dim, other: Dim) -> bool:
     """Exporters often give each input's batch a name of its own."""
-    return one == other or (isinstance(one, Sym) and isinstance(other, Sym))
+    return one == other or (_is_named_size(one) and _is_named_size(other))
+
+
+def _is_named_size(dim: Dim) -> bool:
+    """Whether it is a dimension of an input, and not computed from one, as windows times the batch is."""
+    atom = dim.atom if isinstance(dim, Sym) else None
+    return atom is not None and (
+        atom.kind == "input" or (atom.kind == "broadcast" and all(map(_is_named_size, atom.operands)))
+    )
 
 
 def is_bare(value: Value) -> bool:

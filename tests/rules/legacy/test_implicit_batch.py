@@ -55,3 +55,16 @@ def test_random_chains():
         assert_same_outputs(proto, after)
         repaired += result.ok and not result.report.ok
     assert repaired >= 20
+
+
+@pytest.mark.parametrize("options", [{}, {"ignore": ["opset-limit"]}])
+def test_a_multiple_of_the_batch_is_not_the_batch(options):
+    nodes = """a = Reshape(x, windows) t = Tanh(a) b = Reshape(t, rows)
+               y = MatMul(b, z)"""
+    signature = "(float[N,W,2,2] x, float[M,2,2] v) => (float[K,2,2] y)"
+    proto = model(
+        f"{signature} {{ u = Concat<axis=0>(v, v) z = Tanh(u) {nodes} }}", 9, windows=[0, -1, 4], rows=[-1, 2, 2]
+    )
+    result, after = repair(proto, "6.0", **options)
+    assert not result.ok
+    assert_same_outputs(proto, after, [{"x": random(2, 3, 2, 2), "v": random(3, 2, 2)}])
