@@ -93,16 +93,18 @@ def repair(
     source = request.model_source(model)
     proto = reader.load(source)
     pinned = interface.pin_shapes(proto, request.read_shapes(shapes)) if shapes else None
-    rest = None
+    rest, positions = None, None
     if cut := request.names(cut):
-        proto, rest = interface.cut(proto, cut)
+        proto, rest, positions = interface.cut(proto, cut)
     if not dry_run:
         path = request.output_path(source, output, target)
         writer.check_writable(path)
+        if engine and build is not False:
+            _keep_engine_apart(engine, source, path)
         builder = _builder(target, how, build)
 
     progress.debug("Rewriting the graph")
-    verdict = Verdict(Planner(proto, target, options))
+    verdict = Verdict(Planner(proto, target, options, positions))
     remaining = [f for f in verdict.remaining if f.severity == "error" or f.rule not in options.ignore]
     report = _report(source, verdict)
     result = RepairResult(report, None, verdict.fixes, remaining, Verification("skipped"), notes=report.notes)
@@ -118,6 +120,14 @@ def repair(
 def _report(source: reader.Source, verdict: Verdict) -> Report:
     name = source.graph.name if isinstance(source, onnx.ModelProto) else os.fspath(source)
     return Report(name, verdict.planner.target.name, verdict.findings, verdict.notes, verdict.sketch)
+
+
+def _keep_engine_apart(engine: Path, source: reader.Source, output: Path) -> None:
+    precious = [output]
+    if not isinstance(source, onnx.ModelProto):
+        precious += [Path(source), *(Path(source).parent / name for name in reader.data_locations(Path(source)))]
+    if engine.resolve() in {path.resolve() for path in precious}:
+        raise OnnxfixError(f"--save-engine {engine} would overwrite the model or its data: name another file")
 
 
 def _builder(target: Target, how: builders.BuildOptions, build: bool | None) -> builders.Builder | None:

@@ -7,7 +7,10 @@ from dataclasses import dataclass, field
 
 from ..errors import OnnxfixError
 from ..facts import count_users, infer_graph, infer_node
+from ..model import schemas
+from ..model.dtypes import INT32, INT64, NUMPY_NATIVE
 from ..model.graph import Graph, Node, Origin, Value
+from ..model.importer import default_opset
 from ..results import Fix
 from . import opset as opsets
 from .builder import Builder
@@ -53,9 +56,8 @@ class Driver:
 
     def run(self) -> None:
         ctx = self.ctx
-        if UNUSED_NODE not in ctx.options.ignore and (unused := prune(ctx.graph)):
-            self.applied.append(Applied(Fix(UNUSED_NODE, "", "", f"Removed {unused} unused nodes and weights.")))
-            count_users(ctx.graph)
+        if UNUSED_NODE not in ctx.options.ignore:
+            self._drop_unused()
         for _ in range(_MOST_ROUNDS):
             before, self.remaining = len(self.applied), []
             self._changed, self._restated = set(), False
@@ -66,6 +68,16 @@ class Driver:
             prune(ctx.graph)
             refresh(ctx)
         self.remaining = survey(ctx, once=False)
+
+    def _drop_unused(self) -> None:
+        dropped = prune(self.ctx.graph)
+        if dropped:
+            nodes = [item for item in dropped if isinstance(item, Node)]
+            values = [item.output if isinstance(item, Node) else item for item in dropped]
+            freed = sum(value.nbytes for value in values if value.is_stored and value.dtype in NUMPY_NATIVE)
+            message = f"Removed {len(dropped)} unused nodes and weights."
+            self.applied.append(Applied(Fix(UNUSED_NODE, "", "", message, None, -len(nodes), -freed)))
+            count_users(self.ctx.graph)
 
     def _fix_model(self) -> None:
         ctx = self.ctx
@@ -103,8 +115,17 @@ class Driver:
             for inner in node.subgraphs:
                 self._sweep(inner)
             if node.body:
-                self.remaining += [problem for inner in node.body.walk() for problem in ctx.problems(inner)]
+                self._keep_function(node.body)
         graph.nodes, graph.outputs = nodes, [value.current for value in graph.outputs]
+
+    def _keep_function(self, body: Graph) -> None:
+        """A function that was not inlined is written as it came, so the model's opset must go on fitting it."""
+        ctx = self.ctx
+        moved = ctx.opset != default_opset(ctx.model.proto.opset_import, 1)
+        for node in body.walk():
+            if moved and node.schema not in (None, schemas.find(node.op, ctx.opset)):
+                node.misfit = "it is in a local function that can't be inlined"
+            self.remaining += ctx.problems(node)
 
     def _infer_again(self, node: Node) -> None:
         before = [(value.dtype, value.shape, value.is_constant) for value in node.outputs]
@@ -142,13 +163,10 @@ class Driver:
         assert origin is not None
         dropped = (value for value in set(node.operands) - used if value.is_stored and len(value.users) <= 1)
         gained = sum(value.nbytes for value in constants) - sum(value.nbytes for value in dropped if value.name)
-        fix = Fix(rule.id, origin.label, origin.op, _describe(nodes, results), origin.index, len(nodes) - 1, gained,
-                  tuple(dict.fromkeys(b.notes)))  # fmt: skip
-        self.applied.append(
-            Applied(
-                fix, {made.origin for made in nodes}, [value.name for value in node.outputs if graph is model.graph]
-            )
-        )
+        message, notes = _describe(node, nodes, results), tuple(dict.fromkeys(b.notes))
+        fix = Fix(rule.id, origin.label, origin.op, message, origin.index, len(nodes) - 1, gained, notes)
+        tensors = [value.name for value in node.outputs if graph is model.graph]
+        self.applied.append(Applied(fix, {made.origin for made in nodes}, tensors))
         return nodes
 
 
@@ -163,26 +181,32 @@ def _sharper(old: Value, new: Value) -> tuple | None:
     return tuple(b if isinstance(b, int) else a for a, b in zip(old.shape, new.shape, strict=True))
 
 
-def _describe(nodes: list[Node], results: Results) -> str:
+def _describe(old: Node, nodes: list[Node], results: Results) -> str:
+    if [node.kind for node in nodes] == [old.kind]:
+        types = [{value.dtype for value in node.operands} for node in (old, *nodes)]
+        return "Now reads INT32." if INT64 in types[0] - types[1] and INT32 in types[1] else "Restated."
     if nodes:
         counts = Counter(node.op for node in nodes)
         return f"Replaced by {', '.join(op if count == 1 else f'{count} {op}' for op, count in counts.items())}."
     return "Replaced by a constant." if all(value is None or value.is_constant for value in results) else "Removed."
 
 
-def prune(graph: Graph, live: set[Value] | None = None) -> int:
-    """Drop the nodes and weights that no output needs, and count them."""
+def prune(graph: Graph, live: set[Value] | None = None) -> list[Node | Value]:
+    """Drop the nodes and weights that no output needs, and return them."""
     live = set() if live is None else live
     live.update(graph.outputs)
-    kept, dropped = [], 0
+    kept: list[Node] = []
+    dropped: list[Node | Value] = []
     for node in reversed(graph.nodes):
         if not live.isdisjoint(node.outputs):
             node.inputs = [value and value.current for value in node.inputs]
             live.update(node.operands)
-            dropped += sum(prune(inner, live) for inner in node.subgraphs)
+            for inner in node.subgraphs:
+                dropped += prune(inner, live)
             kept.append(node)
-    initializers = [value for value in graph.initializers if value in live]
-    dropped += len(graph.nodes) - len(kept) + len(graph.initializers) - len(initializers)
-    graph.nodes, graph.initializers = kept[::-1], initializers
+        else:
+            dropped.append(node)
+    dropped += [value for value in graph.initializers if value not in live]
+    graph.nodes, graph.initializers = kept[::-1], [value for value in graph.initializers if value in live]
     graph.inputs = [value for value in graph.inputs if value.is_input or value in live]
     return dropped

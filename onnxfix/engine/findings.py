@@ -53,10 +53,10 @@ class Verdict:
     @cached_property
     def findings(self) -> list[Finding]:
         errors_left = {_place(problem): problem for problem in reversed(self.outcome.errors)}
-        left = {(problem.rule, _place(problem)): problem for problem in self.outcome.remaining}
+        left = {(problem.rule, problem.severity, _place(problem)): problem for problem in self.outcome.remaining}
         findings = []
         for problem in self.found:
-            same = left.get((problem.rule, _place(problem)))
+            same = left.get((problem.rule, problem.severity, _place(problem)))
             blocker = same or (errors_left.get(_place(problem)) if problem.severity == "error" else None)
             findings.append(_finding(problem, blocker is None, self._advice(blocker) if blocker else ""))
         # An error may show only once other fixes have made more of the graph known.

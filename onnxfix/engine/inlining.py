@@ -45,7 +45,8 @@ def _weights(b: Emitter, value: Value) -> Value:
 def _twin(b: Emitter, value: Value, mapping: Mapping) -> Value:
     twin = mapping[value] = Value(b.ctx.model.fresh(value.name) if value.name else "")
     twin.take_facts(value)
-    twin.is_input, twin.declared, twin.stored, twin.users = value.is_input, value.declared, value.stored, value.users
+    twin.is_input, twin.declared, twin.stored = value.is_input, value.declared, value.stored
+    twin.users = value.users or [b.root] * value.is_output  # what the graph gives is still needed outside it
     return twin
 
 
@@ -56,7 +57,9 @@ def _copy(b: Emitter, node: Node, mapping: Mapping) -> Node:
     }
     outputs = [_twin(b, value, mapping) for value in node.outputs]
     # A node keeps its own origin, so that its findings follow it. ONNX's function bodies have none.
-    return Node(node.op, inputs, outputs, attrs, node.opset, node.origin, domain=node.domain)
+    copy = Node(node.op, inputs, outputs, attrs, node.opset, node.origin, domain=node.domain)
+    copy.proto = node.proto  # for its metadata, and the overload of a function that it calls
+    return copy
 
 
 def _copy_graph(b: Emitter, graph: Graph, mapping: Mapping) -> Graph:
@@ -94,5 +97,5 @@ def standard_body(node: Node) -> Graph:
     attributes = defaults | {attribute.name: attribute for attribute in proto.attribute}
     graph = import_function(onnx.FunctionProto.FromString(body), node, attributes)
     for inner in graph.walk():
-        inner.origin = node.origin
+        inner.origin, inner.proto = node.origin, None
     return graph

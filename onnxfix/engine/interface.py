@@ -105,8 +105,11 @@ def _with_facts(proto: onnx.ModelProto, names: Sequence[str]) -> tuple[Model, li
     return model, crossing, behind
 
 
-def cut(proto: onnx.ModelProto, names: Sequence[str]) -> tuple[onnx.ModelProto, onnx.ModelProto]:
-    """The model up to the named tensors, and the rest. Whatever else the rest needs becomes an output too."""
+def cut(proto: onnx.ModelProto, names: Sequence[str]) -> tuple[onnx.ModelProto, onnx.ModelProto, list[int]]:
+    """The model up to the named tensors, the rest, and the index that each node of the first part had in the whole.
+
+    Whatever else the rest needs becomes an output too.
+    """
     head, crossing, behind = _with_facts(proto, names)
     late = {value for node in behind for value in node.outputs}
     head.graph.outputs = list(dict.fromkeys([*crossing, *(v for v in head.graph.outputs if v not in late)]))
@@ -116,10 +119,16 @@ def cut(proto: onnx.ModelProto, names: Sequence[str]) -> tuple[onnx.ModelProto, 
     late = {value for node in behind for value in node.outputs}
     graph = rest.graph
     graph.outputs = [value for value in graph.outputs if value in late]
-    graph.nodes = [node for node in graph.nodes if set(crossing).isdisjoint(node.outputs)]
+    # A size that is fixed becomes a constant, or the rest would compute a tensor again just to measure it.
+    fixed = {v for node in _after(graph, graph.feeds) for v in node.outputs if v.is_constant and v not in late}
+    given = fixed.union(crossing)
+    graph.nodes = [node for node in graph.nodes if given.isdisjoint(node.outputs)]
+    for value in fixed:
+        value.producer = None
     prune(graph)
     used = {value for node in graph.nodes for value in node.reads()}
     graph.inputs = [value for value in (*crossing, *graph.inputs) if value in used]
     for value in crossing:
         value.is_input = True
-    return export_model(head, numpy_helper.from_array), export_model(rest, numpy_helper.from_array)
+    positions = [node.origin.index for node in head.graph.nodes if node.origin]
+    return export_model(head, numpy_helper.from_array), export_model(rest, numpy_helper.from_array), positions

@@ -13,9 +13,9 @@ import numpy as np
 from ..facts.registry import normal_axes
 from ..facts.shapes_layout import split_sizes
 from ..facts.shapes_sampling import pad_amounts, resize_scales, resized_axes
-from ..model.dims import Sym, depends_on_data
+from ..model.dims import Sym, may_be_empty
 from ..model.forms import REDUCTIONS
-from ..model.graph import Node, NotStatic, Value
+from ..model.graph import Node, NotStatic, Value, alike
 from .rule import require
 
 Change = Callable[[Node, int], None]
@@ -98,7 +98,7 @@ def _split(node: Node, opset: int) -> None:
 def _reshape(node: Node, opset: int) -> None:
     if opset < 14 and node.attr("allowzero"):
         shape = node.input(1)
-        zero = [e == 0 or (not shape.from_shape if e is None else depends_on_data(e)) for e in shape.entries()]
+        zero = [not shape.from_shape if e is None else may_be_empty(e) for e in shape.entries()]
         require(not any(zero), "a 0 in Reshape's shape copies a dimension there, and this shape may hold one")
         del node.attrs["allowzero"]
 
@@ -176,6 +176,19 @@ def _roi_align(node: Node, opset: int) -> None:
 @_changes("GroupNormalization")
 def _group_normalization(node: Node, opset: int) -> None:
     require((node.opset < 21) == (opset < 21), "its scale is per channel from opset 21, and per group before")
+
+
+@_changes("DFT")
+def _dft(node: Node, opset: int) -> None:
+    if (node.opset < 20) != (opset < 20) and node.optional(2) is None:
+        _put(node, 2, 1 if node.opset < 20 else node.input(0).rank - 2)
+
+
+@_changes("If")
+def _if(node: Node, opset: int) -> None:
+    if opset < 11 <= node.opset:
+        pairs = zip(*(branch.outputs for branch in node.subgraphs), strict=True)
+        require(all(alike(a.current, b.current) for a, b in pairs), "its branches must give one shape there")
 
 
 @_changes("Scan")

@@ -45,6 +45,7 @@ class Planner:
     proto: onnx.ModelProto
     target: Target
     options: Options
+    positions: list[int] | None = None  # of the nodes in the user's file, after a cut
     bugs: list[Problem] = field(default_factory=list)
     _broken: frozenset[Rule] = frozenset()
     _unspoiled: Context | None = None
@@ -53,7 +54,7 @@ class Planner:
         """A fresh copy of the model, with its facts."""
         ctx, self._unspoiled = self._unspoiled, None
         if ctx is None:
-            ctx = Context(import_model(self.proto), self.target, self.options, bugs=self.bugs)
+            ctx = Context(import_model(self.proto, self.positions), self.target, self.options, bugs=self.bugs)
             refresh(ctx)
         return ctx
 
@@ -118,7 +119,7 @@ class Planner:
         if opset != own and outcomes[0].errors:
             outcomes.insert(0, self._attempt(own, set()))
         valid = [outcome for outcome in outcomes if not outcome.misfits]
-        return min(valid, key=lambda outcome: outcome.blockers, default=None)
+        return min(valid, key=lambda outcome: (outcome.blockers, len(outcome.errors)), default=None)
 
     def _attempt(self, opset: int, open_opsets: set[int]) -> Outcome:
         while True:

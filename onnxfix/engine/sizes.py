@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..model.dims import Atom, Dim, Sym, at_least, depends_on_data
+from ..model.dims import Atom, Dim, Sym, at_least, may_be_empty
 from ..model.graph import NotStatic, Value
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def constant_shape(old: Sequence[Dim] | None, new: Sequence[Dim | None]) -> list
         else:
             pattern.append(-1)
     # Beside a dimension that can be empty, a -1 has no single answer.
-    empty = any(p == 0 and d is not None and (d == 0 or depends_on_data(d)) for p, d in zip(pattern, new, strict=True))
+    empty = any(p == 0 and d is not None and may_be_empty(d) for p, d in zip(pattern, new, strict=True))
     return pattern if pattern.count(-1) <= (not empty) else None
 
 
@@ -94,8 +94,13 @@ def _compute_atom(b: Builder, atom: Atom) -> Value:
     if atom.kind in ("min", "broadcast"):
         operands = [_size(b, operand) for operand in atom.operands]
         if b.ctx.opset < 12 and all(at_least(operand, 0) for operand in atom.operands):
-            return reduce(partial(_extreme, b, atom.kind == "min"), operands)
-        return reduce(b.Min if atom.kind == "min" else b.Max, operands)
+            size = reduce(partial(_extreme, b, atom.kind == "min"), operands)
+        else:
+            size = reduce(b.Min if atom.kind == "min" else b.Max, operands)
+        if atom.kind == "broadcast" and atom.may_vanish:  # 1 and 0 broadcast to 0, and 2n/(n+1) is 0 or 1
+            for operand in operands:
+                size = b.Mul(size, b.Div(b.Add(operand, operand), b.Add(operand, [1])))
+        return size
     raise NotStatic(f"the size {atom.name} is dynamic")
 
 

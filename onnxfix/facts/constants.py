@@ -15,6 +15,7 @@ from .evaluate import BY_REFERENCE, EVALUATORS, evaluate
 
 _LITERALS = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
 _REFERENCE_ELEMENTS = 1 << 22
+_MOST_EFFORT = 64  # a constant that is computed when it is read computes all of its inputs again, recursively
 
 
 def read_constant(node: Node) -> None:
@@ -54,12 +55,14 @@ def propagate(node: Node) -> bool:
     largest = max(value.size for value in (*used, *sized))
     if len(sized) < len(node.outputs) and node.op not in ("NonZero", "Compress"):
         return False
-    if largest > CACHED_ELEMENTS and node.op in EVALUATORS and node.op not in ("Div", "Gather", "Pow"):
-        # These can't fail on any contents. The copy keeps today's inputs, whatever later fixes do to the node.
+    effort = 1 + sum(value.effort for value in used)
+    cannot_fail = node.op in EVALUATORS and node.op not in ("Div", "Gather", "Pow")
+    if largest > CACHED_ELEMENTS and cannot_fail and effort <= _MOST_EFFORT:
+        # The copy keeps today's inputs, whatever later fixes do to the node.
         frozen = copy.copy(node)
         frozen.outputs = [Value(value.name, value.dtype, value.shape) for value in node.outputs]
         for index, output in enumerate(node.outputs):
-            output.compute = partial(_output, frozen, index)
+            output.compute, output.effort = partial(_output, frozen, index), effort
         return True
     if largest > _REFERENCE_ELEMENTS:
         return False

@@ -46,6 +46,20 @@ def _filled(node: Node, _: np.ndarray) -> np.ndarray:
     return np.full(node.output.static_dims, fill)
 
 
+def one_hot(node: Node, indices: np.ndarray, depth: np.ndarray, values: np.ndarray) -> np.ndarray:
+    count, wanted = int(depth.item()), indices.astype(np.int64)[..., None]
+    hot = (wanted == np.arange(count)) | (wanted == np.arange(-count, 0))
+    return values[np.moveaxis(hot, -1, node.attr("axis")).astype(np.uint8)]
+
+
+def _softmax(node: Node, data: np.ndarray) -> np.ndarray:
+    axis = node.input(0).axis(node.attr("axis"))
+    axes = (axis,) if node.opset >= 13 else tuple(range(axis, data.ndim))
+    shifted = data.astype(np.float64) - data.max(axes, keepdims=True)
+    logs = shifted - np.log(np.exp(shifted).sum(axes, keepdims=True))
+    return logs if node.op == "LogSoftmax" else np.exp(logs)
+
+
 def _reduction(function: Callable[..., Any]) -> Evaluator:
     return lambda node, data, *_: function(data, axis=tuple(reduced_axes(node)), keepdims=bool(node.attr("keepdims")))
 
@@ -83,16 +97,19 @@ EVALUATORS: dict[str, Evaluator] = {
     **MOVERS,
     **{op: _elementwise(function) for op, function in _ELEMENTWISE.items()},
     **dict.fromkeys(("Cast", "CastLike"), lambda _, data, *__: data),  # every result is cast to its output's type
+    **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
     "ConstantOfShape": _filled,
     "Max": _folding(np.maximum),
     "Min": _folding(np.minimum),
     "Mod": lambda node, a, b: (np.fmod if node.attr("fmod") else np.mod)(a, b),
+    "OneHot": one_hot,
     "Range": lambda node, start, _, step: start + np.arange(node.output.size, dtype=start.dtype) * step,
     "ReduceMax": _reduction(np.max),
     "ReduceMin": _reduction(np.min),
     "ReduceProd": _reduction(np.prod),
     "ReduceSum": _reduction(np.sum),
     "Relu": lambda _, data: np.maximum(data, 0),
+    "Softplus": lambda _, data: np.logaddexp(data, 0),
     "Sum": _folding(np.add),
 }
 
@@ -101,9 +118,8 @@ BY_REFERENCE = frozenset({
     "Acos", "Acosh", "ArgMax", "ArgMin", "Asin", "Asinh", "Atan", "Atanh", "BitShift", "BitwiseAnd", "BitwiseNot",
     "BitwiseOr", "BitwiseXor", "BlackmanWindow", "Clip", "Compress", "Cosh", "CumSum", "Det", "Einsum", "Elu", "Erf",
     "EyeLike", "GatherElements", "GatherND", "Gelu", "Gemm", "HammingWindow", "HannWindow", "HardSigmoid", "HardSwish",
-    "IsInf", "IsNaN", "LeakyRelu", "Mean", "MelWeightMatrix", "NonZero", "OneHot", "Pad", "ReduceL1", "ReduceL2",
-    "ReduceMean", "ReduceSumSquare", "ScatterElements", "ScatterND", "Sigmoid", "Sinh", "Softplus", "Tan", "TopK",
-    "Trilu",
+    "IsInf", "IsNaN", "LeakyRelu", "Mean", "MelWeightMatrix", "NonZero", "Pad", "ReduceL1", "ReduceL2",
+    "ReduceMean", "ReduceSumSquare", "ScatterElements", "ScatterND", "Sigmoid", "Sinh", "Tan", "TopK", "Trilu",
 })  # fmt: skip
 
 
@@ -120,7 +136,7 @@ def evaluate(node: Node) -> list[np.ndarray]:
             arrays = [
                 np.asarray(r).astype(v.numpy_type, order="C") for r, v in zip(results, node.outputs, strict=False)
             ]
-    except (ArithmeticError, IndexError, RuntimeError, TypeError, ValueError) as error:
+    except (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise Unknown(f"{node.op} can't be computed ahead: {error}") from None
     if any(v.is_static and a.shape != v.shape for a, v in zip(arrays, node.outputs, strict=False)):
         raise Unknown(f"{node.op} can't be computed ahead")

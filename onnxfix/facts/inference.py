@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..model import dtypes
-from ..model.dims import Dim, depends_on_data, symbol
+from ..model.dims import Dim, depends_on_data, may_be_empty
 from ..model.graph import Graph, Node, Unknown, Value
 from ..model.importer import declared_facts
 from . import constants, fallback, shape_arithmetic, subgraphs
@@ -53,7 +53,7 @@ def infer_node(node: Node) -> None:
         # Only the exporter can have known what a custom operator gives.
         for output in node.outputs:
             if output.declared:
-                output.dtype, output.shape = declared_facts(output.declared)
+                output.dtype, output.shape = declared_facts(output.declared, output)
 
 
 def _infer_operator(node: Node) -> None:
@@ -95,9 +95,11 @@ def _named(shape: Shape, output: Value, node: Node) -> tuple[Dim, ...]:
     """Give each unknown size a symbol of its own, so that later nodes can be compared with it."""
     if None not in shape:
         return tuple(shape)  # type: ignore[arg-type]
-    dims = (dim for value in node.operands for dim in value.shape or ())
+    dims = [dim for value in node.operands for dim in value.shape or () if dim != 0]
     kind = "data" if any(map(depends_on_data, dims)) else ""
-    return tuple(symbol(f"{output.name}[{axis}]", kind) if dim is None else dim for axis, dim in enumerate(shape))
+    cut_by_data = node.op == "Slice" and not all(v.is_constant or v.from_shape for v in node.operands[1:])
+    least = 0 if cut_by_data or any(map(may_be_empty, dims)) else 1
+    return tuple(output.own_size(axis, kind, least) if dim is None else dim for axis, dim in enumerate(shape))
 
 
 def _infer_types(node: Node) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ..model.dims import Dim, broadcast_dim, symbol
+from ..model.dims import Dim, broadcast_dim
 from ..model.graph import Node, Unknown
 
 Shape = Sequence[Dim | None]  # None for a size that nothing is known about
@@ -44,4 +44,4 @@ def normal_axes(axes: Sequence[int], rank: int) -> list[int]:
 
 def from_data(node: Node, axis: int) -> Dim:
     """A size that follows from the values in a tensor."""
-    return symbol(f"{node.output.name}[{axis}]", "data")
+    return node.output.own_size(axis, "data")

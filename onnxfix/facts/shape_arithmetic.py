@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..model import dtypes
-from ..model.dims import Dim, Sym, at_least, exact_divide, minimum, product
+from ..model.dims import Dim, Sym, at_least, exact_divide, maximum, minimum, product
 from ..model.graph import Node, Unknown, Value
-from .evaluate import MOVERS
+from .evaluate import MOVERS, one_hot
 
 _MOST_ITEMS = 64
 _EXACT_DENOMINATOR = 64
@@ -87,14 +87,20 @@ def _modulo(a: Dim, b: Dim) -> Dim | None:
     return a - a // b * b if at_least(a, 0) and at_least(b, 1) else None
 
 
+def _smallest(*sizes: Dim) -> Dim | None:
+    least = reduce(minimum, sizes)
+    # min(size, 1) is only ever written to tell whether a tensor is empty.
+    return None if least == 1 and not all(size == 1 or at_least(size, 2) for size in sizes) else least
+
+
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Add": _on_sizes(lambda a, b: a + b),
     "Sub": _on_sizes(lambda a, b: a - b),
     "Mul": _multiply,
     "Neg": _on_sizes(lambda a: -a),
     "Mod": _on_sizes(_modulo),
-    "Min": _on_sizes(lambda *sizes: reduce(minimum, sizes)),
-    "Max": _on_sizes(lambda *sizes: -reduce(minimum, (-size for size in sizes))),
+    "Min": _on_sizes(_smallest),
+    "Max": _on_sizes(lambda *sizes: reduce(maximum, sizes)),
     "Abs": _on_sizes(lambda a: a if at_least(a, 0) else None),
     "Floor": _rounded,
     "Ceil": lambda item: _rounded(item, up=True),
@@ -132,12 +138,12 @@ def _compute(node: Node) -> Any:
     if node.op == "ReduceProd" and node.output.size == 1:
         return _array([_on_sizes(lambda *sizes: product(sizes))(*_items(data).flat)], node.output.static_dims)
     if node.op == "OneHot":  # how repeat_interleave() places its count
-        depth, indices = int(node.input(1).scalar()), data.array[..., None]
-        hot = (indices == np.arange(depth)) | (indices == np.arange(-depth, 0))
-        return _items(node.input(2))[np.moveaxis(hot, -1, node.attr("axis")).astype(int)]
+        return one_hot(node, data.array, node.input(1).array, _items(node.input(2)))
     function = _ELEMENTWISE.get(node.op)
     if node.op == "Clip" and node.optional(1):
-        function = _on_sizes(lambda size, *bounds: reduce(minimum, bounds[1:], -minimum(-size, -bounds[0])))
+        function = _on_sizes(
+            lambda size, low, *high: _smallest(maximum(size, low), *high) if high else maximum(size, low)
+        )
     elif node.op == "Div":
         function = _on_sizes(_divide_floats if data.dtype in dtypes.FLOATS else _divide_integers)
     elif node.op == "Cast" and node.output.dtype in _HOLDS_SIZES:
@@ -152,7 +158,7 @@ def propagate(node: Node) -> None:
     followed = any(value.items is not None for value in node.operands)
     if not (followed or node.op in ("Shape", "Size") or (node.op == "Concat" and node.output.dtype == dtypes.INT64)):
         return
-    with suppress(Unknown, IndexError, ValueError):
+    with suppress(Unknown, ArithmeticError, IndexError, ValueError):
         if node.output.size > _MOST_ITEMS:
             return
         results = _compute(node)

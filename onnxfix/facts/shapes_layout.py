@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..model.dims import Dim, at_least, exact_divide, grows, minimum, product
+from ..model.dims import Dim, Sym, at_least, exact_divide, grows, may_be_empty, minimum, product
 from ..model.dtypes import INT32_MAX
 from ..model.graph import Node, NotStatic, Unknown, Value
 from .registry import Contradiction, Shape, broadcast, normal_axes, shape_of
@@ -178,7 +178,12 @@ def sliced_size(cut: Cut, dim: Dim) -> Dim | None:
     last = dim + end if isinstance(end, int) and -INT32_MAX < end < 0 else forward_position(end, dim)
     if first is None or last is None:
         return None
-    if isinstance(start, int) and isinstance(end, int) and end == start + 1 != 0:
+    if may_be_empty(dim) or isinstance(start, Sym):
+        # Here an empty result is ordinary, as when a cache is shorter than what is dropped from it.
+        last = forward_position(end, dim)
+        assert last is not None
+        first = first and minimum(first, last)
+    elif isinstance(start, int) and end == start + 1 != 0:
         return 1
     size = (last - first + step - 1) // step
     return max(size, 0) if isinstance(size, int) else size

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..model.dims import grows, maximum, may_be_empty
 from ..model.forms import REDUCTIONS
 from ..model.graph import Node, Unknown
 from .registry import Contradiction, Shape, broadcast, from_data, normal_axes, shape_of
@@ -110,7 +111,12 @@ def _range(node: Node) -> Shape:
         return [None if all(v.from_shape or v.is_constant for v in node.operands) else from_data(node, 0)]
     if isinstance(limit - start, int | float):
         return [max(int(-((start - limit) // step)), 0)]
-    return [(limit - start + int(step) - 1) // int(step) if step == int(step) > 0 else None]
+    if step <= 0 or any(isinstance(number, float) and not number.is_integer() for number in (start, limit, step)):
+        return [None]
+    span = limit - start
+    if may_be_empty(span) or not grows(span):
+        span = maximum(span, 0)
+    return [(span + int(step) - 1) // int(step)]
 
 
 @shape_of("NonZero")

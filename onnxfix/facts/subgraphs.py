@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ..model import dtypes
-from ..model.dims import Dim, symbol
+from ..model.dims import Dim, maximum, symbol
 from ..model.graph import Graph, Node, Unknown, Value
 
 InferGraph = Callable[[Graph], None]
@@ -30,13 +30,11 @@ def infer(node: Node, infer_graph: InferGraph) -> None:
             infer_graph(graph)
 
 
-def _either(name: str, a: tuple[Dim, ...] | None, b: tuple[Dim, ...] | None) -> tuple[Dim, ...] | None:
+def _either(value: Value, a: tuple[Dim, ...] | None, b: tuple[Dim, ...] | None) -> tuple[Dim, ...] | None:
     """What holds for both shapes."""
     if a is None or b is None or len(a) != len(b):
         return None
-    return tuple(
-        x if x == y else symbol(f"{name}[{axis}]", least=0) for axis, (x, y) in enumerate(zip(a, b, strict=True))
-    )
+    return tuple(x if x == y else value.own_size(axis, least=0) for axis, (x, y) in enumerate(zip(a, b, strict=True)))
 
 
 def _if(node: Node, infer_graph: InferGraph) -> None:
@@ -47,7 +45,7 @@ def _if(node: Node, infer_graph: InferGraph) -> None:
         branches = [branches[0 if node.input(0).scalar() else 1]] * 2
     for output, a, b in zip(node.outputs, *(branch.outputs for branch in branches), strict=False):
         output.dtype = a.current.dtype or b.current.dtype
-        output.shape = _either(output.name, a.current.shape, b.current.shape)
+        output.shape = _either(output, a.current.shape, b.current.shape)
 
 
 def _settle(body: Graph, initial: Sequence[Value], states: list[Value], nexts: list[Value], infer: InferGraph) -> None:
@@ -59,7 +57,7 @@ def _settle(body: Graph, initial: Sequence[Value], states: list[Value], nexts: l
         infer(body)
         changed = False
         for state, following in zip(states, nexts, strict=False):
-            merged = _either(state.name, state.shape, following.current.shape)
+            merged = _either(state, state.shape, following.current.shape)
             changed |= merged != state.shape
             state.shape = merged
 
@@ -71,10 +69,11 @@ def _loop(node: Node, infer_graph: InferGraph) -> None:
     turn.shape, condition.shape = turn.shape or (), condition.shape or ()
     initial = [node.input(index) for index in range(2, len(node.inputs))]
     _settle(body, initial, states, body.outputs[1:], infer_graph)
-    for output, state in zip(node.outputs, states, strict=False):
-        output.dtype, output.shape = state.dtype, state.shape
+    # A size that changes is another one after the last turn than within it.
+    for output, first, state in zip(node.outputs, initial, states, strict=False):
+        output.dtype, output.shape = state.dtype, _either(output, first.shape, state.shape)
     turns = loop_turns(node)
-    length = symbol(f"{node.output.name}.turns", "data") if turns is None else turns
+    length = symbol(f"{node.output.key}.turns", "data") if turns is None else turns
     for output, step in zip(node.outputs[len(states) :], body.outputs[1 + len(states) :], strict=False):
         output.dtype = step.current.dtype
         output.shape = None if step.current.shape is None else (length, *step.current.shape)
@@ -96,7 +95,7 @@ def loop_turns(node: Node) -> Dim | None:
     if count is None or not (starts and loop_runs_out(node) and count.is_static and count.size == 1):
         return None
     (turns,) = count.entries()
-    return max(turns, 0) if isinstance(turns, int) else turns
+    return None if turns is None else maximum(turns, 0)
 
 
 def _scan(node: Node, infer_graph: InferGraph) -> None:

@@ -14,7 +14,7 @@ _LONGEST_NAME = 120
 class Atom:
     """One unknown size. Atoms with equal names are equal."""
 
-    __slots__ = ("from_data", "kind", "least", "name", "operands")
+    __slots__ = ("from_data", "kind", "least", "may_vanish", "name", "operands")
 
     def __init__(self, name: str, least: int | None, kind: str = "", operands: tuple[Dim, ...] = ()) -> None:
         # A digest keeps the names of deeply nested expressions from growing without bound.
@@ -23,6 +23,7 @@ class Atom:
         self.kind = kind  # "input", "data", "floor", "min", "broadcast", or "" where nothing is known
         self.operands = operands
         self.from_data: bool = kind == "data" or any(depends_on_data(operand) for operand in operands)
+        self.may_vanish: bool = any(map(may_be_empty, operands)) if operands else least == 0
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Atom) and self.name == other.name
@@ -123,6 +124,11 @@ def depends_on_data(dim: Dim) -> bool:
     return isinstance(dim, Sym) and any(atom.from_data for atoms in dim.terms for atom in atoms)
 
 
+def may_be_empty(dim: Dim) -> bool:
+    """Whether the size is one that no assumption keeps from being 0: it follows from data, a branch or a loop."""
+    return dim == 0 or (isinstance(dim, Sym) and any(atom.may_vanish for atoms in dim.terms for atom in atoms))
+
+
 def grows(dim: Dim) -> bool:
     """Whether this is built from sizes alone, and none of them is subtracted."""
     return all(f > 0 and all(a.least is not None for a in atoms) for atoms, f in _terms(dim).items() if atoms)
@@ -206,6 +212,10 @@ def minimum(a: Dim, b: Dim) -> Dim:
     return symbol(f"min({','.join(sorted(map(str, (a, b))))})", "min", (a, b), min(bounds) if bounds[1:] else None)
 
 
+def maximum(a: Dim, b: Dim) -> Dim:
+    return -minimum(-a, -b)
+
+
 def broadcast_dim(a: Dim, b: Dim) -> Dim | None:
     """The size that two sizes broadcast to, or None where they can't."""
     if a == b or b == 1:
@@ -220,5 +230,5 @@ def broadcast_dim(a: Dim, b: Dim) -> Dim | None:
     for dim in (a, b):
         members.update(dim.atom.operands if dim.atom and dim.atom.kind == "broadcast" else (dim,))
     operands = tuple(sorted(members, key=str))
-    least = 0 if any(map(depends_on_data, operands)) else 1
+    least = 0 if any(map(may_be_empty, operands)) else 1
     return symbol(f"max({','.join(map(str, operands))})", "broadcast", operands, least)

@@ -82,7 +82,7 @@ def _attribute(node: Node, name: str, content: Any, make_tensor: MakeTensor) -> 
 
 def agrees(info: onnx.ValueInfoProto, value: Value) -> bool:
     """Whether nothing in the declaration contradicts what was inferred."""
-    return alike(Value("", *declared_facts(info)), value)
+    return alike(Value("", *declared_facts(info, value)), value)
 
 
 class _Exporter:
@@ -98,16 +98,30 @@ class _Exporter:
             for value in forms.written_form(node)[0]
             if value and value.producer is None and value.is_constant and not value.is_input and value not in of_file
         )
-        as_nodes = self.no_unlisted and self.model.opset >= 9  # before that a Constant holds only floats
         for value in made:
             value.name = value.name or self.model.fresh("constant")
-            if as_nodes:
-                result.node.append(helper.make_node("Constant", [], [value.name], value=self.tensor(value)))
+        self.end_shadowing(graph, {value.name for value in made})
+        as_nodes = self.no_unlisted and self.model.opset >= 9  # before that a Constant holds only floats
+        if as_nodes:
+            result.node.extend(helper.make_node("Constant", [], [v.name], value=self.tensor(v)) for v in made)
         self.graph(graph, result)
         if not as_nodes:
             result.initializer.extend(map(self.tensor, made))
             if self.no_unlisted:
                 result.input.extend(map(value_info, made))
+
+    def end_shadowing(self, graph: Graph, outer: set[str]) -> None:
+        """Rename what a subgraph calls like a tensor around it, which a fix may have made it read, or moved ahead."""
+        own = dict.fromkeys((*graph.inputs, *graph.initializers, *(v for node in graph.nodes for v in node.outputs)))
+        for value in own:
+            if value.name in outer and graph is not self.model.graph:
+                value.name = self.model.fresh(value.name)
+        names = {value.name for value in own if value.name} - outer
+        outer |= names
+        for node in graph.nodes:
+            for inner in node.subgraphs:
+                self.end_shadowing(inner, outer)
+        outer -= names
 
     def tensor(self, value: Value) -> onnx.TensorProto:
         if value.stored is None:
@@ -125,7 +139,7 @@ class _Exporter:
         result.name = result.name or self.model.fresh("graph")
         sparse = {tensor.values.name: tensor for tensor in graph.proto.sparse_initializer}
         for value in graph.initializers:
-            if value.name in sparse:
+            if value.name in sparse and value.stored is None:
                 result.sparse_initializer.append(sparse[value.name])
             else:
                 result.initializer.append(self.tensor(value))

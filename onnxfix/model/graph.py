@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from . import schemas
-from .dims import Dim, Sym
+from .dims import Dim, Sym, symbol
 from .dtypes import UNKNOWN, numpy_type, onnx_type, type_name
 
 CACHED_ELEMENTS = 1 << 16  # larger constants are read or computed anew each time, so memory stays flat
@@ -29,12 +29,13 @@ class Value:
     """A tensor, and what is known about it."""
 
     __slots__ = (
-        "_array", "compute", "declared", "dtype", "from_shape", "is_input", "is_output",
-        "items", "name", "producer", "replacement", "shape", "stored", "users",
+        "_array", "compute", "declared", "dtype", "effort", "from_shape", "is_input", "is_output",
+        "items", "key", "name", "producer", "replacement", "shape", "stored", "users",
     )  # fmt: skip
 
     def __init__(self, name: str, dtype: int = UNKNOWN, shape: tuple[Dim, ...] | None = None) -> None:
         self.name = name
+        self.key = name  # unique in the whole model, where subgraphs and the calls of a function repeat names
         self.dtype = dtype
         self.shape = shape  # None where even the rank is unknown
         self.producer: Node | None = None
@@ -44,6 +45,7 @@ class Value:
         self.declared: onnx.ValueInfoProto | None = None  # what the file says, which may be stale
         self.stored: onnx.TensorProto | None = None
         self.compute: Callable[[], np.ndarray] | None = None  # set for every constant
+        self.effort = 0  # how many operators `compute` runs
         self.items: np.ndarray | None = None  # symbolic contents of shape arithmetic: Dim, or None where unknown
         self.from_shape = False  # computed from the output of Shape or Size
         self.replacement: Value | None = None
@@ -61,12 +63,16 @@ class Value:
 
     def forget(self) -> None:
         """Drop the facts, before they are inferred again."""
-        self.dtype, self.from_shape = UNKNOWN, False
+        self.dtype, self.from_shape, self.effort = UNKNOWN, False, 0
         self.shape = self.compute = self.items = self._array = None
 
     def take_facts(self, other: Value) -> None:
         self.dtype, self.shape, self.items, self.from_shape = other.dtype, other.shape, other.items, other.from_shape
-        self.compute, self._array = other.compute, other._array
+        self.compute, self.effort, self._array = other.compute, other.effort, other._array
+
+    def own_size(self, axis: int, kind: str = "", least: int = 1) -> Sym:
+        """A symbol for one of its dimensions, which is not known to equal any other."""
+        return symbol(f"{self.key}[{axis}]", kind, least=least)
 
     @property
     def current(self) -> Value:

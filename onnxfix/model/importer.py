@@ -25,8 +25,9 @@ def default_opset(imports: Sequence[onnx.OperatorSetIdProto], otherwise: int) ->
     return next((entry.version for entry in imports if entry.domain in ("", "ai.onnx")), otherwise)
 
 
-def import_model(proto: onnx.ModelProto) -> Model:
-    importer = _Importer(proto.functions)
+def import_model(proto: onnx.ModelProto, positions: Sequence[int] | None = None) -> Model:
+    """`positions` are the indices of the nodes in the user's file, where this model is a part of that one."""
+    importer = _Importer(proto.functions, positions)
     opset = default_opset(proto.opset_import, 1)
     graph = importer.graph(proto.graph, ChainMap(), opset, None, {})
     return Model(graph, opset, proto, importer.names, importer.was_sorted)
@@ -47,9 +48,7 @@ def _sparse_value(name: str, sparse: onnx.SparseTensorProto) -> Value:
     def dense() -> np.ndarray:
         numbers, indices = weights.read_array(sparse.values), weights.read_array(sparse.indices)
         array = np.zeros(tuple(sparse.dims), numbers.dtype)
-        (array.reshape(-1) if indices.ndim == 1 else array)[indices if indices.ndim == 1 else tuple(indices.T)] = (
-            numbers
-        )
+        array.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), array.shape)] = numbers
         return array
 
     value = Value(name, sparse.values.data_type, tuple(sparse.dims))
@@ -57,7 +56,7 @@ def _sparse_value(name: str, sparse: onnx.SparseTensorProto) -> Value:
     return value
 
 
-def declared_facts(info: onnx.ValueInfoProto, kind: str = "") -> tuple[int, tuple[Dim, ...] | None]:
+def declared_facts(info: onnx.ValueInfoProto, value: Value, kind: str = "") -> tuple[int, tuple[Dim, ...] | None]:
     tensor = info.type.tensor_type
     if not tensor.HasField("shape"):
         return tensor.elem_type, None
@@ -66,19 +65,27 @@ def declared_facts(info: onnx.ValueInfoProto, kind: str = "") -> tuple[int, tupl
         if dim.HasField("dim_value") and dim.dim_value >= 0:
             shape.append(dim.dim_value)
         else:
-            shape.append(
-                symbol(f"{info.name}[{axis}]" if _NOT_A_NAME.fullmatch(dim.dim_param) else dim.dim_param, kind)
-            )
+            named = not _NOT_A_NAME.fullmatch(dim.dim_param)
+            shape.append(symbol(dim.dim_param, kind) if named else value.own_size(axis, kind))
     return tensor.elem_type, tuple(shape)
 
 
 class _Importer:
-    def __init__(self, functions: Sequence[onnx.FunctionProto]) -> None:
+    def __init__(self, functions: Sequence[onnx.FunctionProto], positions: Sequence[int] | None = None) -> None:
+        self.positions = positions or range(limits.MAX_NODES)
         self.functions = {(f.domain, f.name, f.overload): f for f in functions}
         self.names: set[str] = set()
         self.was_sorted = True
         self.count = 0
         self.calls: list[onnx.FunctionProto] = []
+        self.definitions: dict[str, int] = {}
+
+    def value(self, name: str) -> Value:
+        value = Value(name)
+        count = self.definitions[name] = self.definitions.get(name, 0) + 1
+        if count > 1 or self.calls:
+            value.key = f"{name}#{count}"
+        return value
 
     def graph(
         self, proto: onnx.GraphProto, outer: Scope, opset: int, index: int | None, bound: Mapping[str, AttributeProto]
@@ -90,8 +97,9 @@ class _Importer:
         local.update((value.name, value) for value in initializers)
         for info in proto.input:
             if info.name not in local:
-                local[info.name] = Value(info.name, *declared_facts(info, "input" if index is None else ""))
-                local[info.name].is_input = True
+                value = local[info.name] = self.value(info.name)
+                value.dtype, value.shape = declared_facts(info, value, "input" if index is None else "")
+                value.is_input = True
             local[info.name].declared = info
         nodes = self.nodes(proto.node, scope, opset, index, bound)
         for info in (*proto.value_info, *proto.output):
@@ -115,7 +123,10 @@ class _Importer:
         self.calls.pop()
         # ONNX's own bodies leave out the outputs that the call does not ask for.
         asked = zip(function.output, call.outputs, strict=False)
-        return Graph([], [self.lookup(scope, name) if value.name else value for name, value in asked], [], nodes)
+        outputs = [self.lookup(scope, name) if value.name else value for name, value in asked]
+        for value in set(scope.maps[0].values()).intersection(outputs):
+            value.is_output = True
+        return Graph([], outputs, [], nodes)
 
     def nodes(
         self,
@@ -136,8 +147,8 @@ class _Importer:
         first_serial, nodes = self.count - len(protos), []
         for position in self.order(protos):
             proto = protos[position]
-            index = position if outer_index is None else outer_index
-            outputs = [Value(name) for name in proto.output] or [Value("")]
+            index = self.positions[position] if outer_index is None else outer_index
+            outputs = [self.value(name) for name in proto.output] or [Value("")]
             label = node_label(proto.name if uses[proto.name] == 1 else "", index, outputs[0].name)
             origin = Origin(first_serial + position, index, label, proto.op_type, outputs[0].name)
             inputs = [self.lookup(scope, name) if name else None for name in proto.input]

@@ -78,5 +78,7 @@ def fix(node: Node, b: Builder) -> Replacement:
         dims = [None if cut.end is None else node.input(0).dims[cut.axis] for cut in slice_cuts(node)]
         ends = zip(node.input(2).ints(), dims, strict=True)
         arrays[2] = np.array([min(end, dim) if isinstance(dim, int) else end for end, dim in ends], np.int64)
+    if node.op == "Slice":  # TensorRT-RTX misreads INT32 bounds beside the axes and steps that it fills in itself
+        arrays = {3: np.arange(arrays[1].size), 4: np.ones(arrays[1].size, np.int64)} | arrays
     narrow = {index: b.const(array.clip(INT32_MIN, INT32_MAX).astype(np.int32)) for index, array in arrays.items()}
     return b.swap(node, narrow)

@@ -9,7 +9,8 @@ fail when its branch is not the one meant, such as a Gather that the condition g
 
 from collections.abc import Iterator
 
-from onnxfix.engine import Builder, Context, Node, Problem, Replacement, require
+from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value, require
+from onnxfix.model.dims import depends_on_data
 from onnxfix.model.dtypes import FLOATS
 
 ID = "if-to-where"
@@ -19,16 +20,11 @@ ALWAYS = True
 GENERAL = True
 
 _MAY_FAIL = (
-    "Gather",
-    "GatherElements",
-    "GatherND",
-    "Loop",
-    "OneHot",
-    "Scatter",
-    "ScatterElements",
-    "ScatterND",
-    "TopK",
-)
+    "Gather", "GatherElements", "GatherND", "Loop", "OneHot", "Scatter", "ScatterElements", "ScatterND", "TopK",
+)  # fmt: skip
+# The inputs from this position on are sizes, which could be anything where they come from data.
+_SIZED = {"ConstantOfShape": 0, "Range": 0} | dict.fromkeys(("Expand", "Pad", "Reshape", "Resize", "Split", "Tile"), 1)
+_LOGIC = ("And", "Cast", "Identity", "Not", "Or", "Reshape", "Squeeze", "Unsqueeze", "Xor")
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:
@@ -43,12 +39,28 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
 def _may_fail(node: Node) -> bool:
     if node.op in ("Div", "Mod"):
         return node.output.dtype not in FLOATS and not node.input(1).is_constant
+    if node.op in _SIZED and not all(v.is_constant or v.from_shape for v in node.operands[_SIZED[node.op] :]):
+        return True
+    if any(depends_on_data(dim) for value in node.operands for dim in value.shape or ()):
+        return True  # the condition may be there to keep an empty tensor from it
     return bool(node.invalid) or (node.op in _MAY_FAIL and not node.output.from_shape)
+
+
+def _tests_a_size(condition: Value) -> bool:
+    waiting, seen = [condition], set()
+    while waiting:
+        value = waiting.pop().current
+        if value.from_shape and not value.is_constant:
+            return True
+        if (node := value.made_by(*_LOGIC)) and node not in seen:
+            seen.add(node)
+            waiting += node.operands[:1] if node.op == "Reshape" else node.operands
+    return False
 
 
 def fix(node: Node, b: Builder) -> Replacement:
     condition, branches = node.input(0), [node.attrs["then_branch"], node.attrs["else_branch"]]
-    require(not condition.from_shape, "a dynamic dimension decides it, and a branch may hold only for some sizes")
+    require(not _tests_a_size(condition), "a dynamic dimension decides it, and a branch may hold only for some sizes")
     for inner in (inner for branch in branches for inner in branch.walk()):
         require(not _may_fail(inner), f"its {inner.op} could fail in the branch that is not taken")
     pairs = list(zip(*(b.inline(branch) for branch in branches), strict=True))

@@ -2,14 +2,16 @@
 
 Opset 12 added `value_int`, `value_ints`, `value_float` and `value_floats`. Before 8.0 the parser stops with `Attribute
 not found: value`. From 8.0 to 9.1 it reads the integer forms as floats, and gets 0 or nothing. No release takes
-`sparse_value`.
+`sparse_value`, or reads a sparse initializer.
 
-`repair` stores the value as an initializer.
+`repair` stores the value as an ordinary initializer.
 """
 
 from collections.abc import Iterator
 
-from onnxfix.engine import Builder, Context, Node, Problem, Replacement
+from onnx import numpy_helper
+
+from onnxfix.engine import Builder, Context, Node, Problem, Replacement, Value
 
 ID = "constant-form"
 OPS = ("Constant",)
@@ -33,3 +35,23 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
 
 def fix(node: Node, b: Builder) -> Replacement:
     return b.const(node.output.array)
+
+
+def _sparse_weights(ctx: Context) -> Iterator[Value]:
+    for graph in ctx.graph.graphs():
+        if names := {sparse.values.name for sparse in graph.proto.sparse_initializer}:
+            yield from (value for value in graph.initializers if value.name in names and value.stored is None)
+
+
+def find_in_model(ctx: Context) -> Iterator[Problem]:
+    for value in _sparse_weights(ctx):
+        if value.is_used:
+            message = f"{ctx.target} does not read the sparse initializer {value.name}."
+            yield Problem(message, advice="Export it as an ordinary tensor.", tensor=value.name)
+
+
+def fix_model(ctx: Context) -> Iterator[str]:
+    for value in _sparse_weights(ctx):
+        if value.is_constant:
+            value.stored = numpy_helper.from_array(value.array, value.name)
+            yield f"Stored {value.name} as an ordinary tensor."

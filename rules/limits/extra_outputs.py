@@ -29,4 +29,4 @@ def fix(node: Node, b: Builder) -> Replacement:
     if any(output.is_used for output in node.outputs[count:]) or node.op == "BatchNormalization":
         return None
     outputs = [b.new_value(node.op) for _ in range(count)]
-    return b.place(Node(node.op, node.inputs, outputs, dict(node.attrs), node.opset))
+    return b.place(Node(node.op, node.inputs, outputs, dict(node.attrs), node.opset, domain=node.domain))

@@ -68,6 +68,9 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
 def fix(node: Node, b: Builder) -> Replacement:
     large = _too_large(node)
     masks = node.op == "Mul" and _is_mask(node) and all(value.size == 1 for value in large.values())
-    require(masks, "it is not a mask before a Softmax, so a smaller value would change the results")
+    scales_scores = any(user.op == "Softmax" for user in node.output.users)
+    require(
+        masks and not scales_scores, "it is not a mask before a Softmax, so a smaller value would change the results"
+    )
     b.note(f"The mask is now {_MASK:.0f}: assumes a mask of 0 and 1, no row masked whole, and scores within 10000.")
     return b.swap(node, {index: value.array.clip(-_MASK, _MASK) for index, value in large.items()})

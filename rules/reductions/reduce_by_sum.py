@@ -34,7 +34,8 @@ def fix(node: Node, b: Builder) -> Replacement:
     if node.op == "ReduceMean":
         require(x.dtype != FLOAT16, "the sum could overflow FP16 where the mean does not")
         b.note("In an FP16 engine the sum can overflow where the mean would not.")
-        return b.Div(total(x), product(x.dims[axis] for axis in axes))
+        count = product(x.dims[axis] for axis in axes)
+        return b.Div(total(x), count if isinstance(count, int) else b.cast(b.Squeeze(b.sizes([count]), [0]), x.dtype))
     # The largest term is taken out so that Exp can't overflow, and is kept finite so that -Inf stays -Inf.
     bound = 6e4 if x.dtype == FLOAT16 else 3e38
     largest = b.Clip(b.ReduceMax(x, axes, keepdims=1), -bound, bound)

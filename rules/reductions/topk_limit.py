@@ -1,9 +1,10 @@
 """TopK takes more values than the builder allows, or works on an axis that it does not.
 
 K may be at most 3840 (1024 on 5.1), and `sort` exports as a TopK over the whole axis. The builder prints `K exceeds the
-maximum value allowed (3840)`. NVIDIA also documents that the axis must be one of the last four; that is a warning.
+maximum value allowed (3840)`. The axis must also be one of the last four.
 
-`repair` takes as many values as are allowed, masks them out, and takes the next ones, up to eight times.
+`repair` takes as many values as are allowed, masks them out, and takes the next ones, up to eight times. It moves
+an earlier axis to the end.
 """
 
 from collections.abc import Iterator
@@ -25,10 +26,7 @@ def _most(ctx: Context) -> int:
 def find(node: Node, ctx: Context) -> Iterator[Problem]:
     x = node.input(0)
     if x.shape and x.rank - x.axis(node.attr("axis")) > 4 and not ctx.target.has("topk-any-axis"):
-        message = f"{ctx.target} documents {node.op} only on the last four axes."
-        yield Problem(
-            message, advice="If the build fails, transpose the axis to the end.", severity="warning", stage="build"
-        )
+        yield Problem(f"{ctx.target} takes {node.op} only on the last four axes.", stage="build")
     if node.op == "TopK" and (k := node.input(1).scalar()) > _most(ctx):
         yield Problem(
             f"This TopK takes {k} values, and {ctx.target} at most {_most(ctx)}.",
@@ -39,6 +37,8 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
 
 
 def fix(node: Node, b: Builder) -> Replacement:
+    if node.op != "TopK" or node.input(1).scalar() <= _most(b.ctx):
+        return None
     x, k, most = node.input(0), node.input(1).scalar(), _most(b.ctx)
     axis, worst = x.axis(node.attr("axis")), float("-inf" if node.attr("largest", 1) else "inf")
     require(k <= _MOST_PASSES * most, f"it would take over {_MOST_PASSES} passes")
