@@ -86,9 +86,9 @@ def repair(
     The keywords are the flags of `onnxfix repair`. `output` defaults to MODEL.trtRELEASE.onnx, beside the model.
     """
     options = request.engine_options(opset, precision, plugins, cast_io, select, ignore)
-    profile = [request.read_shapes(given or {}) for given in (min_shapes, opt_shapes, max_shapes)]
+    least, usual, most = (request.read_shapes(given or {}) for given in (min_shapes, opt_shapes, max_shapes))
     engine = Path(save_engine) if save_engine else None
-    how = builders.BuildOptions(trtexec, build_on, *profile, engine, timeout, precision, inputs)  # type: ignore[arg-type]
+    how = builders.BuildOptions(trtexec, build_on, least, usual, most, engine, timeout, precision, inputs)  # type: ignore[arg-type]
     target = request.choose_target(trt, jetpack, deepstream, how)
     source = request.model_source(model)
     proto = reader.load(source)
@@ -114,7 +114,7 @@ def repair(
     if result.output is None or build is False or not (result.ok or build):
         return result
     progress.debug("Building the engine")
-    return _with_build(result, builder and builders.build(path, builder, target, how), target, how)
+    return _with_build(result, builders.build(path, builder, target, how) if builder else None, target, how)
 
 
 def _report(source: reader.Source, verdict: Verdict) -> Report:

@@ -58,7 +58,7 @@ class Driver:
         ctx = self.ctx
         if UNUSED_NODE not in ctx.options.ignore:
             self._drop_unused()
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MOST_ROUNDS + _nesting(ctx.graph)):  # a round peels one level of subgraphs
             before, self.remaining = len(self.applied), []
             self._changed, self._restated = set(), False
             self._fix_model()
@@ -168,6 +168,10 @@ class Driver:
         tensors = [value.name for value in node.outputs if graph is model.graph]
         self.applied.append(Applied(fix, {made.origin for made in nodes}, tensors))
         return nodes
+
+
+def _nesting(graph: Graph) -> int:
+    return max((1 + _nesting(inner) for node in graph.nodes for inner in node.subgraphs), default=0)
 
 
 def _reads(node: Node) -> list[Value]:

@@ -26,7 +26,7 @@ def _place(problem: Problem) -> Hashable:
 
 
 def _finding(problem: Problem, fixable: bool, advice: str = "") -> Finding:
-    origin = problem.node and problem.node.origin
+    origin = problem.node.origin if problem.node else None
     finding = Finding(
         problem.rule, problem.severity, problem.stage, "", "", problem.message, fixable,
         tensor=problem.tensor, trt_error=problem.trt_error, advice=advice,
@@ -103,11 +103,18 @@ class Verdict:
         _, outcome = Planner(self.planner.proto, self.planner.target, replace(options, cast_io=True)).run()
         return set(map(_place, outcome.errors))
 
+    @cached_property
+    def _left_when_moved(self) -> set[Hashable] | None:
+        moved = self.outcome.moved
+        return None if moved is None else set(map(_place, moved.errors))
+
     def _advice(self, problem: Problem) -> str:
         if problem.severity != "error" or problem.rule == INTERNAL_ERROR:
             return problem.advice
         if self._left_with_cast_io is not None and _place(problem) not in self._left_with_cast_io:
             return problem.advice if "--cast-io" in problem.advice else "Repair fixes this with --cast-io."
+        if self._left_when_moved is not None and _place(problem) not in self._left_when_moved:
+            return "Repair fixes this by moving the opset, once the other errors no longer prevent that."
         steps = [f"No rewrite: {problem.declined}." if problem.declined else "", problem.advice]
         node = problem.node
         if node is not None and problem.rule != OPSET_LIMIT:

@@ -217,7 +217,7 @@ def _name_every_axis(node: Node) -> None:
     require(node.attr("coordinate_transformation_mode") != "tf_crop_and_resize", "Resize has no axes there")
     index, whole = (3, list(data.dims)) if node.optional(3) else (2, [1] * data.rank)
     for axis, entry in zip(axes, node.input(index).entries(), strict=True):
-        whole[axis] = entry  # type: ignore[call-overload]
+        whole[axis] = entry
     _put(node, index, _static(whole, "sizes"), node.input(index).numpy_type)
     del node.attrs["axes"]
 

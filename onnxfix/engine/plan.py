@@ -25,6 +25,7 @@ class Outcome:
     model: Model
     applied: list[Applied]
     remaining: list[Problem]
+    moved: Outcome | None = None  # the run at another opset, where that was not the better one
 
     @property
     def errors(self) -> list[Problem]:
@@ -117,7 +118,7 @@ class Planner:
                 untried -= set(range(min(opset, move.opset) + 1, max(opset, move.opset)))
                 opset = move.opset
         if opset != own and outcomes[0].errors:
-            outcomes.insert(0, self._attempt(own, set()))
+            outcomes.insert(0, replace(self._attempt(own, set()), moved=outcomes[0]))
         valid = [outcome for outcome in outcomes if not outcome.misfits]
         return min(valid, key=lambda outcome: (outcome.blockers, len(outcome.errors)), default=None)
 

@@ -53,7 +53,8 @@ def _shape(b: Builder, value: Value) -> Value:
 
 def at_hand(b: Builder) -> Iterator[Value]:
     """Tensors that the fix may read: nearest first."""
-    waiting, seen = deque(b.root.operands), set()
+    waiting = deque(b.root.operands)
+    seen: set[Value] = set()
     while waiting and len(seen) < _MOST_SEARCHED:
         value = waiting.popleft().current
         if value not in seen:

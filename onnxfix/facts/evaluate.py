@@ -148,4 +148,5 @@ def _by_reference(node: Node) -> list[np.ndarray]:
 
     proto, inputs = node_proto(node, lambda index, _: f"input{index}")
     feeds = {name: value.array for name, value in zip(proto.input, inputs, strict=True) if value}
-    return list(ReferenceEvaluator(proto, opsets={"": node.opset}).run(None, feeds))
+    results: Any = ReferenceEvaluator(proto, opsets={"": node.opset}).run(None, feeds)
+    return list(results)

@@ -73,7 +73,8 @@ def _matmul(node: Node) -> Shape:
 
 @shape_of("Gemm")
 def _gemm(node: Node) -> Shape:
-    a, b = (node.input(index).shape or (None, None) for index in (0, 1))
+    a: Shape = node.input(0).shape or (None, None)
+    b: Shape = node.input(1).shape or (None, None)
     if len(a) != 2 or len(b) != 2:
         raise Contradiction(f"its inputs have ranks {len(a)} and {len(b)}, not 2")
     a, b = a[:: -1 if node.attr("transA") else 1], b[:: -1 if node.attr("transB") else 1]

@@ -9,12 +9,13 @@ from typing import Union
 
 Dim = Union[int, "Sym"]
 _LONGEST_NAME = 120
+_DEEPEST = 32
 
 
 class Atom:
     """One unknown size. Atoms with equal names are equal."""
 
-    __slots__ = ("from_data", "kind", "least", "may_vanish", "name", "operands")
+    __slots__ = ("depth", "from_data", "kind", "least", "may_vanish", "name", "operands")
 
     def __init__(self, name: str, least: int | None, kind: str = "", operands: tuple[Dim, ...] = ()) -> None:
         # A digest keeps the names of deeply nested expressions from growing without bound.
@@ -24,6 +25,10 @@ class Atom:
         self.operands = operands
         self.from_data: bool = kind == "data" or any(depends_on_data(operand) for operand in operands)
         self.may_vanish: bool = any(map(may_be_empty, operands)) if operands else least == 0
+        inner = (atom.depth for operand in operands for atoms in _terms(operand) for atom in atoms)
+        self.depth: int = 1 + max(inner, default=0)
+        if self.depth > _DEEPEST:  # what looks into operands is recursive
+            self.kind, self.operands, self.depth = "", (), 1
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Atom) and self.name == other.name

@@ -164,8 +164,8 @@ class Value:
             raise Unknown(f"{self.name} is not a single number")
         return self.array.item()
 
-    def entries(self) -> list[Dim | None]:
-        """The contents of a shape-like vector or scalar, symbolic where need be and None where unknown."""
+    def entries(self) -> list[Any]:
+        """The contents of a shape-like vector or scalar: numbers, `Sym`s, and None where unknown."""
         if self.size > CACHED_ELEMENTS:
             raise Unknown(f"{self.name} is too large for a shape")
         if self.is_constant:

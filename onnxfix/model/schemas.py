@@ -32,7 +32,7 @@ class Schema:
     attributes: dict[str, int]  # name -> AttributeProto type
     required: frozenset[str]
     defaults: dict[str, Any]
-    original: defs.OpSchema
+    original: Any  # the OpSchema, whose type stubs lack its function bodies
 
     def input(self, index: int) -> Parameter:
         return self.inputs[min(index, len(self.inputs) - 1)]
@@ -62,7 +62,7 @@ def find(op: str, opset: int) -> Schema | None:
 
 @cache
 def _read(op: str, since: int) -> Schema:
-    original = defs.get_schema(op, since, "")
+    original: Any = defs.get_schema(op, since, "")
 
     def parameter(formal: defs.OpSchema.FormalParameter) -> Parameter:
         variable = formal.type_str if formal.is_homogeneous else ""

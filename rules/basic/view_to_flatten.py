@@ -28,7 +28,9 @@ def _is_flatten(node: Node) -> bool:
 
 
 def _constant_shape(node: Node) -> list[int] | None:
-    return constant_shape(node.input(0).shape, node.output.dims)
+    shape = constant_shape(node.input(0).shape, node.output.dims)
+    # A dynamic axis past the batch may be an empty cache, and beside that a -1 has no answer.
+    return None if shape and -1 in shape and 0 in shape[1:] else shape
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:

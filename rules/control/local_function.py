@@ -29,4 +29,4 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
 
 
 def fix(node: Node, b: Builder) -> Replacement:
-    return node.body and b.inline(node.body, checked=False)
+    return b.inline(node.body, checked=False) if node.body else None

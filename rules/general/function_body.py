@@ -11,7 +11,7 @@ COST = 90
 
 
 def fix(node: Node, b: Builder) -> Replacement:
-    schema = node.schema and node.schema.original
+    schema = node.schema.original if node.schema else None
     if schema is None or node.subgraphs or not (schema.has_function or schema.has_context_dependent_function):
         return None
     if node.op == "Shrink":  # for integers its body rounds the attributes, and so differs from the operator

@@ -47,7 +47,7 @@ def _fault(value: Value) -> str:
         if np.isnan(wide).any():
             return "NaN"
         masks = all(node.op in _ARITHMETIC for node in _readers(value))
-        if np.isinf(wide).any() and not (masks and (value.size == 1 or not np.isposinf(wide).any())):
+        if np.isinf(wide).any() and not (masks and (value.size == 1 or not (wide == np.inf).any())):
             return "infinity"
     return ""
 

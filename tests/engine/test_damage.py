@@ -198,3 +198,42 @@ def test_a_narrowed_slice_names_its_axes_and_steps():
     result, after = repair(model("(float[5,2] x) => (float[3,2] y) { y = Slice(x, a, b) }", 11, a=[0], b=[3]), "8.2")
     assert (len(after.graph.node[0].input), result.fixes[0].message) == (5, "Now reads INT32.")
     assert run(after, {"x": random(5, 2)})[0].tolist() == random(5, 2)[:3].tolist()
+
+
+def test_an_error_that_only_waits_for_a_move_says_so():
+    text = """(float[1,2,3] x, int64[1] axes) => (float[A,B] y, float[1,1,3] z) {
+        y = Squeeze(x, axes) z = ReduceSum(x, one) }"""
+    left = {error.op: error.advice for error in assert_declined(model(text, one=[1]), "7.1")}
+    assert "moving the opset" not in left["Squeeze"]
+    assert "moving the opset" in left["ReduceSum"]
+
+
+def test_a_view_of_an_empty_cache_still_runs():
+    text = """(float[B,2,P,4] x) => (float[A,1,P,4] y) {
+        b = Shape<end=1>(x) h = Mul(b, two) r = Shape<start=2>(x) s = Concat<axis=0>(h, one, r) y = Reshape(x, s) }"""
+    proto = model(text, 15, two=[2], one=[1])
+    assert_unharmed(proto, "8.6", [feed(proto, P=0), feed(proto, P=3)])
+
+
+def test_twenty_nested_decided_ifs_all_go():
+    text = "r0 = Relu(x)"
+    for i in range(20):
+        text = f"""r{i + 1} = If<then_branch = t () => (float[2] r{i}) {{ {text} }},
+            else_branch = e () => (float[2] s{i}) {{ s{i} = Neg(x) }}>(on)"""
+    assert ops(assert_repaired(model(f"(float[2] x) => (float[2] r20) {{ {text} }}", on=True), "7.0")) == ["Relu"]
+
+
+def test_a_long_chain_of_size_arithmetic_does_not_overflow_the_stack():
+    steps = " ".join(f"a{i} = Mul(k{i}, three) b{i} = Add(a{i}, two) k{i + 1} = Div(b{i}, four)" for i in range(600))
+    text = f"(float[N] x) => (int64[1] y) {{ k0 = Shape(x) {steps} d = Sub(k600, k0) y = Abs(d) }}"
+    assert_unharmed(model(text, two=[2], three=[3], four=[4]), "10.3")
+
+
+def test_a_temperature_is_not_taken_for_a_mask():
+    proto = model("(float[2,3] x) => (float[2,3] y) { a = Mul(x, k) y = Softmax(a) }", k=1e5)
+    assert [error.rule for error in assert_declined(proto, "8.6", precision="fp16")] == ["fp16-constant"]
+
+
+def test_a_mean_of_a_dynamic_tensor_becomes_a_scalar():
+    proto = model("(float[N,3] x) => (float y) { y = ReduceMean<keepdims=0>(x, axes) }", 18, axes=[0, 1])
+    assert_repaired(proto, "8.2", by="reduce-by-sum", opset=18)
