@@ -49,9 +49,9 @@ def check(
         interface.pin_shapes(proto, request.read_shapes(shapes))
     report = _report(source, Verdict(Planner(proto, target, options)))
     shown = [finding for finding in report.findings if finding.rule not in options.ignore]
-    hidden = len(report.findings) - len(shown)
-    notes = [f"Findings of ignored rules, not shown: {hidden}."] if hidden else []
-    return replace(report, findings=shown, notes=report.notes + notes)
+    hidden = [finding.severity for finding in report.findings if finding.rule in options.ignore]
+    notes = [f"Findings of ignored rules, not shown: {len(hidden)}."] if hidden else []
+    return replace(report, findings=shown, notes=report.notes + notes, _hidden_errors=hidden.count("error"))
 
 
 def repair(

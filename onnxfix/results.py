@@ -117,6 +117,7 @@ class Report:
     trt: str
     findings: list[Finding]
     notes: list[str] = field(default_factory=list)  # about the target, or the model as a whole
+    _hidden_errors: int = field(default=0, repr=False)  # of ignored rules
     _sketch: Callable[[], Sketch] | None = field(default=None, repr=False, compare=False)
 
     @property

@@ -78,6 +78,12 @@ def test_bad_calls(options, text, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_number_can_not_tell_10_1_from_10_10():
+    with pytest.raises(onnxfix.OnnxfixError, match="may also be"):
+        onnxfix.check(TWO_FAULTS, trt=10.10)
+    assert onnxfix.check(TWO_FAULTS, trt=8.2).trt == "8.2"
+
+
 def test_shapes_fix_every_dimension_that_follows():
     proto = model("(float[N,4] x, float[N,1] m) => (float[N,4] y) { y = Add(x, m) }")
     after = assert_repaired(proto, "8.2", feeds=[feed(proto, 3)], shapes={"x": (3, 4)})

@@ -74,4 +74,5 @@ def main() -> NoReturn:
     gc.freeze()  # spares the last collection, as Python exits
     # All that could be written has been flushed. What could not would raise again as Python exits.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    gc.freeze()  # spares the interpreter a last walk over everything
     sys.exit(status)

@@ -139,4 +139,4 @@ def _for_all_releases(job: Job) -> bool:
 
 def _check_for(job: Job, release: str) -> Job:
     settings: dict[str, Any] = {key: value for key, value in job.settings.items() if key not in TARGET_KEYS}
-    return Job("check", job.model, settings | {"trt": release}, for_table=True)
+    return Job("check", job.model, settings | {"trt": release})

@@ -24,7 +24,6 @@ class Job:
     model: str
     settings: Settings
     sketch: bool = False
-    for_table: bool = False
 
 
 def run_all(jobs: Sequence[Job], workers: int | None) -> list[Outcome]:
@@ -44,20 +43,11 @@ def _run(job: Job) -> Outcome:
             report = result.report
         else:
             result, report = None, api.check(job.model, **_check_keywords(job.settings))
-        hidden = _hidden_errors(job) if report.ok and job.command == "check" and not job.for_table else 0
         sketch = report._sketch() if job.sketch and report._sketch else None
     except Exception as error:
         return Outcome(job.model, error=describe(error))
     report = replace(report, _sketch=None)  # it holds the whole graph, and does not pickle
-    return Outcome(job.model, report, result and replace(result, report=report), sketch=sketch, hidden_errors=hidden)
-
-
-def _hidden_errors(job: Job) -> int:
-    """How many errors `ignore` kept out of a report that has no others."""
-    if not job.settings.get("ignore"):
-        return 0
-    report = api.check(job.model, **_check_keywords(job.settings | {"ignore": ()}))
-    return sum(finding.severity == "error" for finding in report.findings)
+    return Outcome(job.model, report, result and replace(result, report=report), sketch=sketch)
 
 
 def _check_keywords(settings: Settings) -> Settings:

@@ -20,7 +20,6 @@ class Outcome:
     error: str = ""
     repair_command: str = ""  # with the flags of this call
     fail_on: str = "error"
-    hidden_errors: int = 0  # of ignored rules, where `check` shows no other
 
     @property
     def findings(self) -> list[Finding]:
@@ -28,6 +27,11 @@ class Outcome:
         if self.repair:
             return self.repair.remaining
         return self.report.findings if self.report else []
+
+    @property
+    def hidden_errors(self) -> int:
+        """Of ignored rules, where `check` shows no other."""
+        return self.report._hidden_errors if self.report and self.report.ok else 0
 
     @property
     def repository_path(self) -> str:

@@ -16,7 +16,7 @@ from onnxfix.model.forms import REDUCTIONS
 
 from .carrier import LAYOUT, is_displaced, locate, require_batch_first
 from .lift import ARITHMETIC, LIFTS, SOFTMAXES, UNARY, WITH_AXIS, acted_axes
-from .view import BAD_AXIS, converted, has_batch, held, legacy_find, legacy_fix, misread
+from .view import BAD_AXIS, concerns_legacy, converted, has_batch, held, legacy_find, legacy_fix, misread
 
 ID = "implicit-batch"
 COST = 12
@@ -27,6 +27,8 @@ ADVICE = "Keep the batch on axis 0 of every tensor and output, and don't work al
 # On weights these do what ONNX says, or have conditions of their own.
 _RIGHT_ON_CONSTANTS = (*UNARY, *ARITHMETIC, "Constant", "Dropout")
 _RIGHT_ON_WEIGHTS = ("Reshape", "Transpose", "Unsqueeze")
+
+concerns = concerns_legacy
 
 
 def _written_axes(node: Node) -> list[int]:

@@ -15,12 +15,14 @@ from onnxfix.model.dtypes import FLOAT
 from onnxfix.model.forms import written_form
 
 from .lift import UNARY
-from .view import legacy_find, misread, refused
+from .view import concerns_legacy, legacy_find, misread, refused
 
 ID = "legacy-node-form"
 COST = 16
 
 _BELOW_OPSET_10 = ("AveragePool", "Dropout", "MaxPool", "Slice", "TopK")
+
+concerns = concerns_legacy
 
 
 def _opset_fault(node: Node, ctx: Context) -> tuple[int, str] | None:

@@ -5,6 +5,7 @@ from functools import wraps
 
 from onnxfix.engine import Builder, Context, Dim, Node, Problem, Replacement, Sym, Value
 from onnxfix.model.dtypes import FLOAT, FLOAT16
+from onnxfix.targets import Target
 
 BAD_AXIS = "Assertion failed: axis >= 0 && axis < nbDims"
 
@@ -14,6 +15,11 @@ Fix = Callable[[Node, Builder], Replacement]
 
 def is_legacy(ctx: Context) -> bool:
     return not ctx.target.has("explicit-batch")
+
+
+def concerns_legacy(kind: str, target: Target) -> bool:
+    """The `concerns` of a rule that looks at every operator."""
+    return not target.has("explicit-batch")
 
 
 def legacy_find(find: Find) -> Find:

@@ -31,6 +31,12 @@ def test_compound_reductions_become_sums_where_the_opset_must_stay(op):
     assert_repaired(proto, "10.3" if op == "ReduceLogSumExp" else "8.6", by="reduce-by-sum", opset=18)
 
 
+def test_rtx_folds_computed_axes_itself():
+    proto = model("(float[N,3] x) => (float[N,1] y) { a = Cast<to=7>(axes) y = ReduceSum(x, a) }", axes=np.int32([1]))
+    assert [finding.rule for finding in errors(proto, "10.3")] == ["input-must-be-weights"]
+    assert errors(proto, "rtx") == []
+
+
 def test_log_sum_exp_survives_large_and_masked_values():
     proto = model("(float[2,3] x) => (float[2,1] y) { y = ReduceLogSumExp(x, axes) }", 18, axes=[1])
     assert_repaired(proto, "10.3", feeds=[{"x": np.float32([[500, 499, -np.inf], [-900, -901, -902]])}])
