@@ -119,7 +119,7 @@ def repair(
 
 def _report(source: reader.Source, verdict: Verdict) -> Report:
     name = source.graph.name if isinstance(source, onnx.ModelProto) else os.fspath(source)
-    return Report(name, verdict.planner.target.name, verdict.findings, verdict.notes, verdict.sketch)
+    return Report(name, verdict.planner.target.name, verdict.findings, verdict.notes, _sketch=verdict.sketch)
 
 
 def _keep_engine_apart(engine: Path, source: reader.Source, output: Path) -> None:

@@ -91,6 +91,8 @@ def schema_fault(node: Node) -> str:
     for index, parameter in enumerate(schema.inputs):
         if parameter.required and (index >= len(inputs) or inputs[index] is None):
             return f"{node.op} needs its input {parameter.name} there"
+    if len(inputs) < schema.min_inputs:
+        return f"{node.op} needs at least {schema.min_inputs} inputs there"
     typed = [(schema.input(index), value) for index, value in enumerate(inputs) if value]
     typed += [(schema.output(index), value) for index, value in enumerate(node.outputs) if value.name]
     return _type_fault(node, typed)

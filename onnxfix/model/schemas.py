@@ -27,6 +27,7 @@ class Schema:
     deprecated: bool
     inputs: tuple[Parameter, ...]
     outputs: tuple[Parameter, ...]
+    min_inputs: int
     max_inputs: int
     max_outputs: int
     attributes: dict[str, int]  # name -> AttributeProto type
@@ -76,6 +77,7 @@ def _read(op: str, since: int) -> Schema:
         deprecated=original.deprecated,
         inputs=tuple(map(parameter, original.inputs)),
         outputs=tuple(map(parameter, original.outputs)),
+        min_inputs=original.min_input,
         max_inputs=original.max_input,
         max_outputs=original.max_output,
         attributes={name: int(attribute.type.value) for name, attribute in attributes.items()},

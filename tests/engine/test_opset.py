@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support import assert_repaired, model, ops
+from tests.support import assert_declined, assert_repaired, model, ops
 
 UNSQUEEZE = "(float[N,3] x) => (float[N,1,3] y) { y = Unsqueeze(x, axes) }"
 
@@ -56,3 +56,11 @@ def test_each_form_keeps_its_meaning_at_any_opset(name, wanted):
     used = {key: content for key, content in constants.items() if f" {key}" in nodes}
     proto = model(f"({IMAGE} x) => (float[N,2,A,B] y) {{ {nodes} }}", opset, **used)
     assert opset_of(assert_repaired(proto, "10.3", opset=wanted)) == wanted
+
+
+def test_a_loop_with_no_carried_value_does_not_exist_below_opset_11():
+    text = """(float[2] x) => (float[99,2] y) {
+        y = Loop(turns, yes) <body = b (int64 i, bool go) => (bool more, float[2] row) {
+            more = Identity(go) row = Tanh(x) }> }"""
+    (error,) = assert_declined(model(text, turns=99, yes=True), "10.3", opset=10)
+    assert "at least 3 inputs" in error.message
