@@ -12,6 +12,7 @@ from ..model.dims import Dim, Sym
 from ..model.graph import Graph, Node, Value
 from . import inlining, sizes
 from .emitter import Emitter
+from .rule import require
 
 # Emitted nodes take their inputs and meaning from this opset, or from the model's if that is newer.
 _MODERN_OPSET = 21
@@ -55,7 +56,10 @@ class Builder(Emitter):
 
     def expand(self, node: Node) -> list[Value]:
         """The function body that ONNX defines for the operator."""
-        return self.inline(inlining.standard_body(node))
+        body = inlining.standard_body(node)
+        # Nodes in a subgraph are judged only in the next round, too late to undo this fix.
+        require(not any(inner.subgraphs for inner in body.nodes), f"ONNX defines {node.op} with control flow")
+        return self.inline(body)
 
     def _operands(self, op: str, opset: int, inputs: Sequence[Operand]) -> list[Value | None]:
         schema = schemas.find(op, max(opset, _MODERN_OPSET))

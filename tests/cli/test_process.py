@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -72,7 +73,11 @@ def test_ctrl_c_is_one_line_and_stops_the_builds(trtexec, jobs, send):
     hang = 'case "$*" in *--onnx*) echo $$ >> "{}"; exec sleep 120;; esac\nexec'.format(Path("builds").absolute())
     script.write_text(script.read_text().replace("exec", hang, 1))
     command = [*ONNXFIX, "repair", "clean.onnx", "fixable.onnx", "--no-verify", "--trtexec", script, "-j", jobs]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+    # A test run in the background of a shell ignores SIGINT, and its children would inherit that.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=listen
+    ) as process:
         while not Path("builds").exists() or len(Path("builds").read_text().split()) < int(jobs):
             assert process.poll() is None
             time.sleep(0.1)

@@ -44,6 +44,12 @@ def test_an_operator_with_only_a_function_body():
     assert_repaired(model(text), "10.3", by="function-body")
 
 
+def test_a_function_body_with_control_flow_is_not_used():
+    proto = model("(float[1,2,3] t) => (float[1,4,4,2] y) { y = AffineGrid(t, size) }", 20, size=[1, 1, 4, 4])
+    (error,) = assert_declined(proto, "8.6", select=["function-body"])
+    assert "control flow" in error.advice
+
+
 def test_a_high_opset_alone_is_a_warning():
     report = onnxfix.check(model("(float[2] x) => (float[2] y) { y = Relu(x) }", 17), trt="7.1")
     assert [(finding.rule, finding.severity) for finding in report.findings] == [("opset-undocumented", "warning")]
