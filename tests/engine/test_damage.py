@@ -77,10 +77,10 @@ def test_a_folded_tensor_may_share_its_name_with_one_in_an_earlier_branch():
 
 def test_a_loop_input_does_not_hide_the_tensor_that_a_fix_makes_it_read():
     text = """(float[2] x, int64 n) => (float[2] y) {
-        same = ReduceSum<noop_with_empty_axes=1>(x) start = Neg(x)
+        same = ReduceSum<noop_with_empty_axes=1>(x, none) start = Neg(x)
         y = Loop<body = b (int64 i, bool c, float[2] x) => (bool d, float[2] z) {
             d = Identity(c) z = Add(x, same) }>(n, on, start) }"""
-    proto = model(text, on=True)
+    proto = model(text, on=True, none=np.zeros(0, np.int64))
     assert_unharmed(proto, "8.6", [feed(proto, n=3)])
 
 

@@ -192,8 +192,8 @@ def test_integer_products_are_exact_on_any_processor(tmp_path):
     weights = np.full((64, 2), 127, np.int8)
     signature = "(uint8[1,64] x) => (int32[1,2] y)"
     exact = "a = Cast<to=6>(x) b = Cast<to=6>(w) y = MatMul(a, b)"
-    for name, nodes in (("before", "y = MatMulInteger(x, w)"), ("after", exact)):
-        onnx.save(model(f"{signature} {{ {nodes} }}", w=weights), tmp_path / name)
+    for name, nodes in (("before", "y = MatMulInteger(x, w, u, s)"), ("after", exact)):
+        onnx.save(model(f"{signature} {{ {nodes} }}", w=weights, u=np.uint8(0), s=np.int8(0)), tmp_path / name)
     assert verify(tmp_path / "before", tmp_path / "after", inputs={"x": np.full((1, 64), 255, np.uint8)}).ok
 
 

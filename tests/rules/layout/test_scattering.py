@@ -13,7 +13,6 @@ from tests.support import (
     ops,
     random,
     repair,
-    run,
 )
 
 from .helpers import PARSE, RESULT, found, listed
@@ -142,4 +141,5 @@ def test_tensor_scatter(mode):
     fed = feed(proto, at=[0, 3 if mode == "linear" else 4])
     result, after = repair(proto, "10.3")
     assert result.ok
-    np.testing.assert_array_equal(run(after, fed)[0], ReferenceEvaluator(proto).run(None, fed)[0])
+    # The onnxruntime of Python 3.10 takes no opset 24.
+    np.testing.assert_array_equal(*(ReferenceEvaluator(each).run(None, fed)[0] for each in (after, proto)))

@@ -43,7 +43,8 @@ def test_log_sum_exp_survives_large_and_masked_values():
 
 
 def test_reducing_nothing_is_dropped():
-    proto = model("(float[N,3] x) => (float[N,3] y) { a = ReduceSum<noop_with_empty_axes=1>(x) y = Relu(a) }")
+    text = "(float[N,3] x) => (float[N,3] y) { a = ReduceSum<noop_with_empty_axes=1>(x, none) y = Relu(a) }"
+    proto = model(text, none=np.zeros(0, np.int64))
     assert ops(assert_repaired(proto, "8.2", by="reduce-no-axes")) == ["Relu"]
     assert_left_alone(proto, "10.3")
 
