@@ -33,7 +33,7 @@ def _origin(value: Value) -> str:
 def find(node: Node, ctx: Context) -> Iterator[Problem]:
     for limit in limits(node, ctx, "weights"):
         for index, value in inputs(node, limit):
-            if not (ctx.is_weights(value) or (limit.or_constant and value.is_constant)):
+            if not (ctx.is_weights(value) or (limit.or_constant and value.is_constant and not value.from_shape)):
                 message = f"{ctx.target} needs {role(node, index)} to be weights, but {_origin(value)}."
                 yield problem(limit, message, "Export it as a constant.")
 

@@ -140,3 +140,8 @@ def test_hardmax_on_a_release_that_has_it():
 def test_non_max_suppression(trt, severities):
     proto = model("(float[1,6,4] b, float[1,1,6] s) => (int64[K,3] y) { y = NonMaxSuppression(b, s, n) }", n=[3])
     assert [f.severity for f in onnxfix.check(proto, trt=trt).findings if f.rule == "nms-limits"] == severities
+
+
+def test_rtx_does_not_fold_axes_that_come_from_a_shape():
+    proto = model("(float[N,3] x, float[1] v) => (float[N,1] y) { a = Shape(v) y = ReduceSum(x, a) }")
+    assert [finding.rule for finding in errors(proto, "rtx")] == ["input-must-be-weights"]
