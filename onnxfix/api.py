@@ -125,7 +125,7 @@ def _report(source: reader.Source, verdict: Verdict) -> Report:
 def _keep_engine_apart(engine: Path, source: reader.Source, output: Path) -> None:
     precious = [output]
     if not isinstance(source, onnx.ModelProto):
-        precious += [Path(source), *(Path(source).parent / name for name in reader.data_locations(Path(source)))]
+        precious += [Path(source), *reader.data_files(Path(source))]
     if engine.resolve() in {path.resolve() for path in precious}:
         raise OnnxfixError(f"--save-engine {engine} would overwrite the model or its data: name another file")
 

@@ -14,7 +14,7 @@ import onnx
 
 from ..errors import OnnxfixError
 from ..explain.diagnose import Diagnosis, diagnose, locate
-from ..model.reader import data_locations, load, load_unchecked
+from ..model.reader import data_files, load, load_unchecked
 from ..model.writer import as_file, check_writable
 from ..results import Build
 from ..targets import Target
@@ -151,7 +151,7 @@ def _remarks(builder: Builder, profile: Profile, options: BuildOptions) -> str:
 def _check_destination(engine: Path, model: Path) -> None:
     """Before the build, which can take an hour."""
     check_writable(engine)
-    model_files = [model, *(model.parent / name for name in data_locations(model))]
+    model_files = [model, *data_files(model)]
     if engine.exists() and (_is_model(engine) or any(file.exists() and engine.samefile(file) for file in model_files)):
         raise OnnxfixError(f"--save-engine {engine} would overwrite the model. Choose another name.")
 

@@ -13,7 +13,7 @@ import click
 from .. import config as configuration
 from ..config import TARGET_KEYS, Settings
 from ..errors import OnnxfixError
-from ..model.reader import data_locations
+from ..model.reader import data_files
 from ..model.writer import check_writable
 from ..report.outcome import Outcome
 from ..report.terminal import Terminal
@@ -128,7 +128,7 @@ def _refuse_overwriting(flag: str, path: Path, jobs: Sequence[Job]) -> None:
     for model in (Path(job.model) for job in jobs):
         precious.append(model)
         with suppress(OnnxfixError):  # an unreadable model is reported in its place
-            precious += [model.parent / name for name in data_locations(model)] if path.exists() else []
+            precious += data_files(model) if path.exists() else []
     if path.suffix.lower() in (".onnx", ".data") or path.resolve() in {each.resolve() for each in precious}:
         raise OnnxfixError(f"{flag} {path} would overwrite a model or its data: name another file")
 

@@ -46,6 +46,11 @@ def load_unchecked(source: Source) -> onnx.ModelProto:
         return _copy(source) if isinstance(source, onnx.ModelProto) else _read(Path(source))
 
 
+def data_files(path: Path) -> list[Path]:
+    """The files that hold the model's external data."""
+    return [path.parent / name for name in data_locations(path)]
+
+
 def data_locations(path: Path) -> set[str]:
     """The external data files of the model at this path, as it names them."""
     with _refusing(path), _open(path) as file:

@@ -17,7 +17,7 @@ import onnx.parser
 
 from ..child import run_in_child
 from ..model.external import stored_tensors
-from ..model.reader import data_locations, load_unchecked
+from ..model.reader import data_files, load_unchecked
 from ..model.weights import byte_size
 from ..model.writer import as_file
 from .interface import inputs_of, outputs_of
@@ -42,7 +42,7 @@ class DoesNotRun(Exception):
 def isolated(function: Callable[..., Result], path: Path, *args: Any) -> Result:
     """`function(path, *args)` in a child, with time in proportion to the model."""
     _onnxruntime()
-    size = sum(file.stat().st_size for file in (path, *(path.parent / name for name in data_locations(path))))
+    size = sum(file.stat().st_size for file in (path, *data_files(path)))
     return run_in_child(function, path, *args, timeout=TIMEOUT_SECONDS + size / 1e6)
 
 
