@@ -6,10 +6,8 @@ import inspect
 import logging
 import os
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import fields, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import onnx
@@ -17,19 +15,21 @@ import onnx
 from . import builders, files
 from .cleanup import unwind_on_signals
 from .engine import interface
+from .engine.context import Measured
 from .engine.findings import Verdict
 from .engine.original import Original
 from .engine.second_opinion import first_error
 from .errors import OnnxfixError
-from .model import reader, writer
-from .model.exporter import export_model
+from .facts.cost import cost_of_repair
+from .model import reader
 from .model.graph import Model
+from .model.quantized import require_quantized
 from .model.stated import Stated
-from .model.weights import Spill
 from .request import ModelSource, Request
-from .results import Finding, RepairResult, Report, Sketch, Verification
+from .results import Cost, Finding, RepairResult, Report, Sketch, Verification
 from .settings import Settings, Shape, options_of
 from .targets import all_targets
+from .writing import Writing
 
 if TYPE_CHECKING:
     from .builders.base import Builder
@@ -84,6 +84,7 @@ class Run:
     """One model, loaded, with the changes to its inputs and outputs that the settings ask for."""
 
     def __init__(self, request: Request, repairs: bool = False) -> None:
+        self._repairs = repairs
         self._verifies = repairs and request.settings.verify and not request.settings.dry_run
         self._request, self._settings, self._target = request, request.settings, request.target
         self._proto = reader.load(request.source)
@@ -91,17 +92,29 @@ class Run:
         self._rest: onnx.ModelProto | None = None
         self._positions: list[int] | None = None
         self._stated = Stated.of(self._proto, self._settings)
+        if self._settings.precision == "int8":
+            require_quantized(self._proto, request.model_name)
         if self._settings.shapes:
             self._static_inputs = interface.pin_shapes(self._proto, self._settings.shapes)
         if self._settings.cut:
             self._proto, self._rest, self._positions = interface.cut(self._proto, self._settings.cut)
 
     def _original(self, settings: Settings) -> Original:
-        return Original(self._proto, settings, self._positions)
+        return Original(self._proto, settings, self._positions, measured=self._measured)
+
+    @cached_property
+    def _measured(self) -> Measured:
+        """Where no layer can be kept in FP32, the rules must know what overflows, to rewrite it."""
+        if not self._repairs or self._settings.precision != "fp16" or self._target.has("fp32-layers"):
+            return Measured()
+        from . import precision
+
+        progress.debug("Measuring the tensors in onnxruntime")
+        return Measured(precision.magnitudes_by_name(Original(self._proto, self._settings).model, self._settings))
 
     @cached_property
     def _as_it_came(self) -> Original:
-        return Original(self._proto, self._settings, self._positions, records_fixes=self._verifies)
+        return Original(self._proto, self._settings, self._positions, self._verifies, self._measured)
 
     @cached_property
     def _verdict(self) -> Verdict:
@@ -126,6 +139,7 @@ class Run:
 
     def check(self) -> Report:
         report = self._checked(self._verdict)
+        report = replace(report, notes=[*report.notes, *self._conversion_note()])
         if report.ok and self._verdict.outcome.applied:  # `_verdict` has judged only what the fixes made of it
             self._require_on_other_platform(self._as_it_came.model, was_repaired=False)
         return report
@@ -150,11 +164,26 @@ class Run:
         """The caller has passed the request through `files.check_call`."""
         settings = self._settings
         if settings.dry_run:
-            return self._rewrite()
+            result = self._rewrite()
+            notes = [*result.notes, *self._conversion_note()]
+            return replace(result, notes=notes, cost=self._cost(self._verdict.outcome.model, result))
         builder = self._find_builder()  # first, since it may ask for a password, or fail
         result = self._write(self._rewrite())
         wants_engine = result.ok if settings.build is None else settings.build
-        return self._build(result, builder) if result.output and wants_engine else result
+        if result.output and wants_engine:
+            return self._build(result, builder)
+        return self._with_build_command(result) if result.ok and self._needs_flags(result) else result
+
+    def _needs_flags(self, result: RepairResult) -> bool:
+        """Whether an engine is right only if it is built with flags that nobody would guess."""
+        has_pins = bool(result.accuracy and result.accuracy.method == "simulated" and result.accuracy.kept_in_fp32)
+        return has_pins or result.calibration_cache is not None
+
+    def _conversion_note(self) -> list[str]:
+        """For a run that measures nothing."""
+        if self._settings.precision != "fp16" or not self._target.has("strongly-typed"):
+            return []
+        return [f"{self._target} has no FP16 switch, so `repair` measures the model and converts it."]
 
     def _report(self, verdict: Verdict) -> Report:
         return Report(self._request.model_name, verdict.target.name, verdict.findings, verdict.notes)
@@ -174,31 +203,26 @@ class Run:
         return RepairResult(report, None, verdict.fixes, remaining, Verification("skipped"), notes=report.notes)
 
     def _write(self, result: RepairResult) -> RepairResult:
-        """Write drafts, verify them, and put them in place only if they compute the same."""
-        progress.debug("Writing the model")
-        request, outcome = self._request, self._verdict.outcome
-        with ExitStack() as stack:
-            proto = outcome.model.proto
-            if outcome.applied or not outcome.model.was_sorted:
-                no_unlisted = not self._target.has("unlisted-initializers")
-                proto = export_model(outcome.model, stack.enter_context(Spill()).tensor, no_unlisted=no_unlisted)
-            self._relied_on().record(proto)
-            drafts = [stack.enter_context(writer.staged(proto, request.output))]
-            if self._rest is not None and request.rest:
-                drafts.append(stack.enter_context(writer.staged(self._rest, request.rest)))
-            if self._settings.verify:
-                result = replace(result, verification=self._verify([draft.path for draft in drafts]))
-            if result.verification.status == "failed":
-                return result
-            in_place = files.is_in_place(request)
-            if in_place and not result.verification.ok:
-                raise files.unverified_in_place(request, result.verification.message)
-            writer.commit(*drafts, in_place=in_place)
-        if result.verification.status == "not verified" and outcome.applied:
-            message = f"The repair was not verified: {result.verification.message.rstrip('.')}."
-            warning = Finding("unverified-repair", "warning", "result", "", "", message, False)
-            result = replace(result, remaining=[*result.remaining, warning])
-        return replace(result, output=request.output, rest=request.rest)
+        pinned = self._static_inputs or {}
+        writing = Writing(self._request, self._as_it_came, self._verdict, self._rest, self._relied_on(), pinned)
+        result = writing.run(result)
+        if result.verification.status == "failed" and self._retry_with_exact_masks():
+            return self._write(self._rewrite())
+        return replace(result, cost=self._cost(writing.model, result))
+
+    def _retry_with_exact_masks(self) -> bool:
+        """A finite mask gives other results in a row that is masked whole, which the inputs may have."""
+        if self._measured.masks_whole_rows or all(fix.rule != "fp16-constant" for fix in self._verdict.fixes):
+            return False
+        self._measured = replace(self._measured, masks_whole_rows=True)
+        del self._as_it_came, self._verdict
+        return True
+
+    def _cost(self, repaired: Model, result: RepairResult) -> Cost:
+        settings = self._settings
+        ran = result.accuracy.runs[0] if result.accuracy and result.accuracy.runs else {}
+        shapes = {**settings.max_shapes, **settings.opt_shapes, **(ran if settings.inputs is not None else {})}
+        return cost_of_repair(self._as_it_came.model.graph, repaired.graph, shapes)
 
     def _relied_on(self) -> Stated:
         """The statements to record. A --max-shape that only sizes the engine is none: a later build may change it."""
@@ -208,24 +232,20 @@ class Run:
         without = Verdict.of(self._original(unstated), self._target)
         return Stated.of(self._proto, unstated) if without.fixes == self._verdict.fixes else self._stated
 
-    def _verify(self, parts: list[Path]) -> Verification:
-        from . import verify
-
-        progress.debug("Verifying in onnxruntime")
-        pinned = self._static_inputs or {}
-        return verify.verify_repair(self._request.source, parts, self._verdict, self._settings.inputs, pinned)
-
     def _build(self, result: RepairResult, builder: Builder | None) -> RepairResult:
         progress.debug("Building the engine")
         model, target, settings = self._request.output, self._target, self._settings
         built = builders.build(model, builder, target, settings) if builder else None
         result = replace(result, build=built)
         if built and built.by_target:
-            return result
-        command = builders.trtexec_line(model, target, settings)
-        result = replace(result, notes=[*result.notes, f"To build with {target}: {command}"], build_command=command)
+            return self._with_build_command(result) if self._needs_flags(result) else result
+        result = self._with_build_command(result)
         if built and not built.ok:
             message = f"{built.builder}, which is not the target, did not build the model: {built.message}"
             warning = Finding("other-release-build", "warning", "build", built.node, "", message, False)
             return replace(result, remaining=[*result.remaining, warning])
         return result
+
+    def _with_build_command(self, result: RepairResult) -> RepairResult:
+        command = builders.trtexec_line(self._request.output, self._target, self._settings)
+        return replace(result, notes=[*result.notes, f"To build with {self._target}: {command}"], build_command=command)

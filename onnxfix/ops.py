@@ -54,7 +54,11 @@ STEPPING = (ROUNDING | COMPARISONS | ARG_REDUCTIONS) | _ops("""
 """)  # the least change in a float input can change the result by a whole step
 SIZED_BY_DATA = _ops("Compress NonMaxSuppression NonZero Unique")
 BITWISE = _ops("BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor")
-INTEGER_PRODUCTS = _ops("ConvInteger MatMulInteger QLinearConv QLinearMatMul")
+INTEGER_PRODUCTS = _ops("ConvInteger MatMulInteger QGemm QLinearConv QLinearMatMul")
+Q_OPERATORS = _ops("""
+    QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool QLinearLeakyRelu
+    QLinearMatMul QLinearMul QLinearSigmoid QLinearSoftmax QLinearWhere
+""")  # they round a real result to quantized values. Most are onnxruntime's
 # They make or read quantized values.
 QUANTIZED = INTEGER_PRODUCTS | _ops("DequantizeLinear DynamicQuantizeLinear QuantizeLinear")
 RANDOM = _ops("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")

@@ -102,6 +102,65 @@ class Build:
 
 
 @dataclass(frozen=True)
+class Totals:
+    """How large a model is."""
+
+    nodes: int
+    bytes: int  # of its weights
+    multiply_adds: int  # in one run
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A model before and after its repair."""
+
+    before: Totals
+    after: Totals
+    shapes: Mapping[str, tuple[int, ...]]  # of the dynamic inputs, at which the multiply-adds were counted
+
+
+@dataclass(frozen=True)
+class OutputError:
+    """How far one output lies from the original's, in the run where it lay farthest."""
+
+    output: str
+    share: float  # of its largest magnitude; of integers, the share that differs. Infinite for NaN or another shape
+
+
+@dataclass(frozen=True)
+class KeptNode:
+    """A node that computes in FP32, in an FP16 engine."""
+
+    node: str
+    op: str
+    reason: str
+    index: int | None = None
+
+
+@dataclass(frozen=True)
+class Magnitude:
+    """The largest that one tensor became."""
+
+    tensor: str
+    largest: float
+    in_fp32: bool
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """What `precision` costs, as it was measured in onnxruntime."""
+
+    method: Literal["converted", "simulated", "requantized"]  # to FP16; as an FP16 builder may round; to INT8
+    measured_on: Literal["given inputs", "seeded inputs", "nothing"]
+    runs: tuple[Mapping[str, tuple[int, ...]], ...] = ()  # the input shapes of each run
+    errors: tuple[OutputError, ...] = ()
+    fp16_share: float | None = None  # of the multiply-adds, where the model has any
+    kept_in_fp32: tuple[KeptNode, ...] = ()
+    message: str = ""
+    _magnitudes: tuple[Magnitude, ...] = field(default=(), repr=False)  # in the graph's order, for a plot
+
+
+@dataclass(frozen=True)
 class SketchNode:
     """As much of a node as a picture needs. `inputs` leaves out stored weights."""
 
@@ -155,6 +214,9 @@ class RepairResult:
     rest: Path | None = None  # the part of the model behind `cut`
     notes: list[str] = field(default_factory=list)
     build_command: str = ""  # the shell line that builds `output` with the target, where it did not build it here
+    cost: Cost | None = None
+    accuracy: Accuracy | None = None  # where `precision` let the results change
+    calibration_cache: Path | None = None  # for an INT8 build before 8.0
 
     @property
     def ok(self) -> bool:

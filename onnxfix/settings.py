@@ -170,7 +170,11 @@ class Settings:
         "--deepstream VERSION", _VERSION, _EVERYWHERE, "The releases that this DeepStream ships, on x86 and Jetson."
     )
     precision: str = _option(
-        "--precision [fp32|fp16]", one_of("fp32", "fp16"), _EVERYWHERE, "Of the engine. Default: fp32.", "fp32"
+        "--precision [fp32|fp16|int8]",
+        one_of("fp32", "fp16", "int8"),
+        _EVERYWHERE,
+        "Of the engine; int8 is for a quantized model. Default: fp32.",
+        "fp32",
     )
 
     # The rewrite

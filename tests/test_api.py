@@ -63,7 +63,7 @@ def test_select_and_ignore():
     [
         ({"ignore": ["fold-constant"]}, "did you mean fold-constants"),
         ({"opset": 3}, "can't write opset 3"),
-        ({"precision": "int8"}, "fp32 or fp16"),
+        ({"precision": "int4"}, "fp32, fp16 or int8"),
         ({"jetpack": "4.4"}, "named twice"),
         ({"shapes": {"input": "1x4"}}, "no input 'input'"),
         ({"shapes": {"x": "1x5"}}, "does not fit"),

@@ -27,9 +27,10 @@ LAYERS = """
     idioms
     rules
     verify
-    builders
+    builders precision
     request
     files
+    writing
     report
     api config
     explain hook

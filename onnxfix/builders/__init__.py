@@ -8,13 +8,17 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..model import precision_record
+
 if TYPE_CHECKING:
+    import onnx
+
     from ..results import Build
     from ..settings import Settings
     from ..targets import Target
     from .base import Builder
 
-__all__ = ["build", "find_builder", "installed_release", "outdated_rtx_note", "trtexec_line"]
+__all__ = ["build", "find_builder", "installed_release", "outdated_rtx_note", "trtexec_line", "write_calibration_cache"]
 
 
 def find_builder(target: Target | None, settings: Settings) -> Builder | None:
@@ -50,3 +54,12 @@ def trtexec_line(model: Path, target: Target, settings: Settings) -> str:
     from . import driver
 
     return driver.trtexec_line(Path(model), target, settings)
+
+
+def write_calibration_cache(model: onnx.ModelProto, output: Path, target: Target, settings: Settings) -> Path | None:
+    """Write the cache that `trtexec_line` names for the model at `output`, if it needs one."""
+    if not precision_record.int8_scales(model):
+        return None
+    from . import driver
+
+    return driver.write_calibration_cache(model, output, target, settings)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from ..targets import Target
+    from .engine_types import EngineTypes
 
 Shape = tuple[int, ...]
 Status = Literal["built", "parse failed", "build failed", "timeout", "crashed", "unreachable"]
@@ -81,7 +82,7 @@ class Session(Protocol):
     def can_run(self) -> bool:
         """Whether this builder can run an engine on inputs that it is given."""
 
-    def build(self, profile: Profile, timeout: float) -> Attempt: ...
+    def build(self, profile: Profile, types: EngineTypes, timeout: float) -> Attempt: ...
 
     def fetch_engine(self, destination: Path) -> None: ...
 

@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from ..errors import OnnxfixError
 from ..logs.release import banner_release
 from .base import WORKSPACE_MIB, Profile, format_shape
-
-Version = tuple[int, ...]
+from .engine_types import EngineTypes, Version
 
 NEWEST: Version = (11, 0)  # TensorRT-RTX's own command takes these flags too
 FIRST_TO_RUN_GIVEN_INPUTS: Version = (7, 0)  # 6.0 accepts --loadInputs and --exportOutput, and ignores them
@@ -35,12 +34,19 @@ def release_from_help(text: str) -> str | None:
     return next((release for flag, release in _FIRST_TO_LIST.items() if flag in text), "")
 
 
-def build_flags(version: Version, model: str, engine: str, profile: Profile, precision: str) -> list[str]:
+def build_flags(
+    version: Version, model: str, engine: str, profile: Profile, types: EngineTypes, cache: str | None
+) -> list[str]:
+    """`cache` is the path of the calibration cache, where `types` has one."""
     flags = [f"--onnx={model}", f"--saveEngine={engine}", *_batch_flags(version)]
     if version < (8, 4):
         flags.append(f"--workspace={WORKSPACE_MIB}")
-    if precision == "fp16" and version < (11, 0):
-        flags.append("--fp16")
+    flags += [f"--{switch}" for switch in types.switches(version)]
+    if cache:
+        flags.append(f"--calib={cache}")
+    if layers := ",".join(f"{name}:fp32" for name in types.pins(version)):
+        # A layer's precision says how it computes. Its output could still be stored in FP16.
+        flags += ["--precisionConstraints=obey", f"--layerPrecisions={layers}", f"--layerOutputTypes={layers}"]
     if version < (7, 0):
         if profile.largest_batch > 1:
             flag = "--batch" if version < (6, 0) else "--maxBatch"

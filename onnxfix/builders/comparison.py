@@ -20,7 +20,7 @@ from .profile import describe, size_of
 Arrays = dict[str, np.ndarray]
 
 # Of each output's magnitude. An FP32 engine may multiply in TF32, which has FP16's ten bits.
-_SHARE = {"fp32": 0.01, "fp16": 0.05}
+_SHARE = {"fp32": 0.01, "fp16": 0.05, "int8": 0.05}
 
 
 def check_given_inputs(model: onnx.ModelProto, inputs: Sequence[ModelInput], profile: Profile, feed: Arrays) -> None:

@@ -13,9 +13,10 @@ import onnx
 from .. import scratch, shell
 from ..errors import OnnxfixError
 from ..logs.diagnose import Diagnosis, Problem, diagnose, locate
+from ..model.external import stored_tensors
 from ..model.reader import data_files, load
 from ..model.stated import Stated
-from ..model.writer import as_file
+from ..model.writer import as_file, writing
 from ..results import Build
 from ..settings import Settings
 from ..targets import Target
@@ -25,6 +26,7 @@ from ..verify.interface import inputs_of
 from . import command
 from .base import Attempt, Builder, Profile, Session, Shape, Unreachable, is_target, version_of
 from .comparison import check_given_inputs, compare_engine
+from .engine_types import EngineTypes
 from .model_inputs import ModelInput, model_inputs
 from .profile import GUESSES, ONE_AT_A_TIME, describe, make_profile
 from .trtexec import flags_version
@@ -42,7 +44,8 @@ def build(path: Path, builder: Builder, target: Target | None, settings: Setting
         with as_file(path) as file, builder.open(file, target, settings) as session:
             if session.can_run and settings.inputs:
                 check_given_inputs(model, inputs, profile, settings.inputs)
-            attempt, profile = _try_profiles(session, _profiles(model, inputs, settings), settings.timeout)
+            profiles, types = _profiles(model, inputs, settings), EngineTypes.of(model, settings)
+            attempt, profile = _try_profiles(session, profiles, types, settings.timeout)
             result = dataclasses.replace(
                 result, status=attempt.status, profile=profile.ranges, command=attempt.command, log=attempt.log
             )
@@ -59,7 +62,7 @@ def build(path: Path, builder: Builder, target: Target | None, settings: Setting
         raise OnnxfixError(f"Cannot hand the model to {builder.name}: {error}") from None
     return dataclasses.replace(
         result,
-        message=_remarks(builder, profile, settings),
+        message=_remarks(builder, model, profile, settings),
         engine=settings.save_engine,
         engine_bytes=attempt.engine_bytes,
         comparison=comparison,
@@ -77,8 +80,19 @@ def trtexec_line(path: Path, target: Target, settings: Settings) -> str:
     engine = settings.save_engine or path.with_suffix(".engine")
     needs_slash = path.parent == Path() and not target.has("external-data-by-any-path") and data_files(path)
     shown = f"./{path}" if needs_slash else str(path)
-    flags = command.build_flags(flags_version(target), shown, str(engine), profile, settings.precision)
+    version, types = flags_version(target), EngineTypes.of(model, settings)
+    cache = types.cache_beside(path, version)
+    flags = command.build_flags(version, shown, str(engine), profile, types, str(cache) if cache else None)
     return shell.join(["tensorrt_rtx" if target.is_rtx else "trtexec", *flags])
+
+
+def write_calibration_cache(model: onnx.ModelProto, output: Path, target: Target, settings: Settings) -> Path | None:
+    version, types = flags_version(target), EngineTypes.of(model, settings)
+    if path := types.cache_beside(output, version):
+        with writing(path), scratch.folder(path.parent) as folder:
+            (folder / "cache").write_bytes(types.calibration_cache(version))
+            (folder / "cache").replace(path)
+    return path
 
 
 def _with_named_inputs(settings: Settings, model: onnx.ModelProto) -> Settings:
@@ -112,7 +126,9 @@ def _usual_shapes(profile: Profile) -> dict[str, Shape]:
     return {name: usual for name, (_, usual, _) in profile.ranges.items() if name not in profile.shape_tensors}
 
 
-def _try_profiles(session: Session, profiles: Iterator[Profile], timeout: float) -> tuple[Attempt, Profile]:
+def _try_profiles(
+    session: Session, profiles: Iterator[Profile], types: EngineTypes, timeout: float
+) -> tuple[Attempt, Profile]:
     """Go on to the next profile only after a failure that sizes can cause. The timeout covers them all."""
     deadline = time.monotonic() + timeout
     tried: list[Profile] = []
@@ -120,7 +136,7 @@ def _try_profiles(session: Session, profiles: Iterator[Profile], timeout: float)
         if profile in tried:
             continue
         tried.append(profile)
-        attempt = session.build(profile, max(deadline - time.monotonic(), 0))
+        attempt = session.build(profile, types, max(deadline - time.monotonic(), 0))
         if attempt.status != "build failed" or not _sizes_at_fault(diagnose(attempt.log)):
             break
     return attempt, tried[-1]
@@ -162,14 +178,19 @@ def _first_node(problems: Sequence[Problem], model: onnx.ModelProto) -> str:
     return ""
 
 
-def _remarks(builder: Builder, profile: Profile, settings: Settings) -> str:
+def _remarks(builder: Builder, model: onnx.ModelProto, profile: Profile, settings: Settings) -> str:
     remarks = []
     if profile.guessed:
         remarks.append(
             f"Input sizes were guessed ({describe(profile, profile.guessed)}): set them with {_SHAPE_FLAGS}."
         )
-    if settings.precision == "fp16" and (builder.release == "rtx" or version_of(builder.release) >= (11, 0)):
-        remarks.append("This release has no FP16 switch: the engine keeps the model's own types.")
+    has_no_switch = builder.release == "rtx" or version_of(builder.release) >= (11, 0)
+    has_halves = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in stored_tensors(model))
+    if settings.precision == "fp16" and has_no_switch and not has_halves:
+        remarks.append(
+            "This release has no FP16 switch, so the engine keeps the model's own types: "
+            "`onnxfix repair --precision fp16` for it converts them."
+        )
     return " ".join(remarks)
 
 

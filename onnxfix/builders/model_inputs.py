@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import onnx
 
 from .. import ops
+from ..model.structure import graphs_of
 from ..verify.interface import inputs_of
 
 _MAX_SHAPE_TENSOR_VALUES = 64
@@ -43,7 +43,7 @@ def model_inputs(model: onnx.ModelProto) -> list[ModelInput]:
 
 def _feeding_shapes(graph: onnx.GraphProto) -> set[str]:
     """The tensors, in any subgraph, from whose values some dimension is computed."""
-    nodes = [node for scope in _graphs(graph) for node in scope.node]
+    nodes = [node for scope in graphs_of(graph) for node in scope.node]
     producers = {output: node for node in nodes for output in node.output if output}
     pending = [name for node in nodes for name in _size_inputs(node)]
     found = set()
@@ -62,11 +62,3 @@ def _size_inputs(node: onnx.NodeProto) -> list[str]:
         if len(node.output) == state_count:  # with no scan output, the trip count is the length of nothing
             return []
     return [node.input[index] for index in ops.SIZE_INPUTS.get(node.op_type, ()) if index < len(node.input)]
-
-
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _graphs(attribute.g)

@@ -7,7 +7,7 @@ import importlib
 import importlib.util
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from ..child import ChildFailed, run_in_child
 from ..settings import Settings
 from ..targets import Target
 from .base import WORKSPACE_MIB, Attempt, Exported, NotRun, Profile, Status, version_of
+from .engine_types import EngineTypes, Version
 
 if TYPE_CHECKING:
     import numpy as np
@@ -33,7 +34,7 @@ class PythonApi:
     @contextlib.contextmanager
     def open(self, model: Path, target: Target | None, settings: Settings) -> Iterator[_Session]:
         with scratch.folder() as folder:
-            yield _Session(self, model.absolute(), folder, settings.precision)
+            yield _Session(self, model.absolute(), folder)
 
 
 def search() -> Iterator[PythonApi]:
@@ -55,7 +56,6 @@ class _Session:
     builder: PythonApi
     model: Path
     folder: Path
-    precision: str
     can_run: bool = False  # that would take a CUDA binding
 
     @property
@@ -66,12 +66,12 @@ class _Session:
     def log(self) -> Path:
         return self.folder / "build.log"
 
-    def build(self, profile: Profile, timeout: float) -> Attempt:
+    def build(self, profile: Profile, types: EngineTypes, timeout: float) -> Attempt:
         banner = "TensorRT-RTX" if self.builder.release == "rtx" else f"TensorRT version: {self.builder.release}"
         self.log.write_text(f"{banner}\n")
         status: Status
         try:
-            status, detail = run_in_child(_build, self, profile, timeout=timeout), ""
+            status, detail = run_in_child(_build, self, profile, types, timeout=timeout), ""
         except ChildFailed as failure:
             status = "timeout" if failure.timed_out else "crashed"
             detail = str(failure)
@@ -88,7 +88,7 @@ class _Session:
         raise NotRun("only trtexec runs engines")
 
 
-def _build(session: _Session, profile: Profile) -> Status:
+def _build(session: _Session, profile: Profile, types: EngineTypes) -> Status:
     """In the child. TensorRT's own logger writes straight to the file, so the log outlives a crash."""
     log = os.open(session.log, os.O_WRONLY | os.O_APPEND)
     os.dup2(log, 1)
@@ -110,11 +110,13 @@ def _build(session: _Session, profile: Profile) -> Status:
         for error in map(parser.get_error, range(parser.num_errors)):
             os.write(log, f"{_describe(error)}\n".encode())
         return "parse failed"
-    half = session.precision == "fp16" and version < (11, 0)
+    calibrator = _calibrator(trt, types.calibration_cache(version))  # it must outlive the build
     if version < (7, 0):
-        engine = _build_implicit(builder, network, profile, half)
+        engine = _build_implicit(builder, network, profile, types.switches(version), calibrator)
     else:
-        engine = _build_explicit(trt, version, builder, network, profile, half)
+        config = _config(trt, version, builder, profile, types.switches(version), calibrator)
+        _pin(trt, network, config, types.pins(version))
+        engine = _build_explicit(version, builder, network, config)
     if engine is None:
         return "build failed"
     session.engine.write_bytes(engine)
@@ -137,28 +139,67 @@ def _describe(error: Any) -> str:
     return f"In node {node} ({error.func()}): {code}: {error.desc()}"
 
 
-def _build_implicit(builder: Any, network: Any, profile: Profile, half: bool) -> Any:
+def _calibrator(trt: Any, cache: bytes) -> Any:
+    """One that has no data, and only hands over the cache. None where there is no cache."""
+    if not cache:
+        return None
+
+    class FromCache(trt.IInt8EntropyCalibrator2):
+        def get_batch_size(self) -> int:
+            return 1
+
+        def get_batch(self, *names: Any) -> None:
+            return None
+
+        def read_calibration_cache(self) -> bytes:
+            return cache
+
+        def write_calibration_cache(self, content: Any) -> None:
+            pass
+
+    return FromCache()
+
+
+def _build_implicit(builder: Any, network: Any, profile: Profile, switches: list[str], calibrator: Any) -> Any:
     builder.max_workspace_size = WORKSPACE_MIB << 20
     builder.max_batch_size = profile.largest_batch
-    builder.fp16_mode = half
+    builder.fp16_mode = "fp16" in switches
+    if calibrator:
+        builder.int8_mode, builder.int8_calibrator = True, calibrator
     engine = builder.build_cuda_engine(network)
     return None if engine is None else engine.serialize()
 
 
-def _build_explicit(
-    trt: Any, version: tuple[int, ...], builder: Any, network: Any, profile: Profile, half: bool
-) -> Any:
+def _config(trt: Any, version: Version, builder: Any, profile: Profile, switches: list[str], calibrator: Any) -> Any:
     config = builder.create_builder_config()
     if version < (8, 4):
         config.max_workspace_size = WORKSPACE_MIB << 20
-    if half:
-        config.set_flag(trt.BuilderFlag.FP16)
+    for switch in switches:
+        config.set_flag(getattr(trt.BuilderFlag, switch.upper()))
+    if calibrator:
+        config.int8_calibrator = calibrator
     if profile.ranges:
         sizes = builder.create_optimization_profile()
         for name, bounds in profile.ranges.items():
             set_range = sizes.set_shape_input if name in profile.shape_tensors else sizes.set_shape
             set_range(name, *map(list, bounds))
         config.add_optimization_profile(sizes)
+    return config
+
+
+def _pin(trt: Any, network: Any, config: Any, names: Collection[str]) -> None:
+    """As trtexec's --layerPrecisions and --layerOutputTypes do."""
+    if not names:
+        return
+    config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+    for layer in map(network.get_layer, range(network.num_layers)):
+        if layer.name in names:
+            layer.precision = trt.float32
+            for index in range(layer.num_outputs):
+                layer.set_output_type(index, trt.float32)
+
+
+def _build_explicit(version: Version, builder: Any, network: Any, config: Any) -> Any:
     if version >= (8, 0):
         return builder.build_serialized_network(network, config)
     engine = builder.build_engine(network, config)

@@ -20,6 +20,7 @@ from ..settings import Settings
 from ..targets import Target
 from . import command
 from .base import Attempt, Exported, NotRun, Profile, Status, last_line, version_of
+from .engine_types import EngineTypes
 from .machine import Finished, Machine
 
 if TYPE_CHECKING:
@@ -97,8 +98,12 @@ class _Session:
         self._probes = itertools.count()
         self.can_run = version >= command.FIRST_TO_RUN_GIVEN_INPUTS
 
-    def build(self, profile: Profile, timeout: float) -> Attempt:
-        flags = command.build_flags(self._version, self._model, self._engine, profile, self._settings.precision)
+    def build(self, profile: Profile, types: EngineTypes, timeout: float) -> Attempt:
+        cache = None
+        if content := types.calibration_cache(self._version):
+            self._put({"calibration.cache": content})
+            cache = f"{self._folder}/calibration.cache"
+        flags = command.build_flags(self._version, self._model, self._engine, profile, types, cache)
         words = [*self._words, *flags, *command.build_only_flags(self._version)]
         done = self._machine.run(words, timeout)
         self._require_room()

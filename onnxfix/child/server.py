@@ -50,10 +50,11 @@ def can_fork() -> bool:
     return False
 
 
-def fork_server() -> None:
+def fork_server(warm_up: WarmUp = None) -> None:
     """Make the server a fork of this process, if that is safe, so that it need not import onnx again.
 
     This is for the command line. In a caller's process, the fork would hold on to a copy of all its memory.
+    The server calls `warm_up` at once, while this process goes on.
     """
     if _idle or not can_fork():
         return
@@ -61,7 +62,7 @@ def fork_server() -> None:
     pid = os.fork()
     if pid == 0:
         ours.close()
-        _serve(theirs, detach=True)
+        _serve(theirs, detach=True, warm_up=warm_up)
     theirs.close()
     _idle.append(_Server(ours, lambda: os.waitpid(pid, 0)))
 
@@ -179,11 +180,13 @@ def _serve_standard_input() -> NoReturn:
     _serve(socket.socket(fileno=os.dup(0)), detach=False)
 
 
-def _serve(connection: socket.socket, detach: bool) -> NoReturn:
+def _serve(connection: socket.socket, detach: bool, warm_up: WarmUp = None) -> NoReturn:
     try:
         if detach:
             os.setsid()  # Ctrl-C is the caller's to answer
         _drop_inherited_state()
+        if warm_up:
+            warm_up()
         while _wait_for_any([connection.fileno()], _IDLE_SECONDS) and _serve_one(connection):
             pass
     finally:

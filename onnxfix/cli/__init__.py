@@ -17,6 +17,7 @@ from . import console, lookups, models
 _CLOSED_PIPE, _INTERRUPTED = 141, 130  # as a shell reports these signals
 _TRTEXEC_FLAGS = {
     "--fp16": "--precision fp16",
+    "--int8": "--precision int8",
     "--onnx": "onnxfix COMMAND MODEL",
     "--saveEngine": "--save-engine FILE",
     **{f"--{bound}Shapes": f"--{bound}-shape NAME=1x3x224x224" for bound in ("min", "opt", "max")},

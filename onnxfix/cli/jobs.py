@@ -13,6 +13,7 @@ from ..cleanup import cleaning_up
 from ..engine.rule import all_rules
 from ..report.outcome import Outcome
 from ..request import Request
+from ..settings import Settings
 from .console import describe, progress
 
 _MOST_WORKERS = 8  # each holds a model in onnxruntime
@@ -44,7 +45,8 @@ def _run(job: Job) -> Outcome:
         if job.command == "repair":
             from ..child import fork_server
 
-            fork_server()  # now, before the spinner starts its thread
+            # Now, before the spinner starts its thread.
+            fork_server(_load_onnxruntime if _will_run_model(job.request.settings) else None)
         run = Run(job.request, repairs=job.command == "repair")
         if job.command == "survey":
             return Outcome(job.model, releases=run.check_all_releases())
@@ -55,6 +57,16 @@ def _run(job: Job) -> Outcome:
         return Outcome(job.model, result.report, result, sketch=sketch)
     except Exception as error:
         return Outcome(job.model, error=describe(error))
+
+
+def _will_run_model(settings: Settings) -> bool:
+    return not settings.dry_run and (settings.verify or settings.precision != "fp32")
+
+
+def _load_onnxruntime() -> None:
+    from ..verify.runtime import load_onnxruntime
+
+    load_onnxruntime()
 
 
 def _in_parallel(jobs: Sequence[Job], workers: int) -> list[Outcome]:

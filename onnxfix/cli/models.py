@@ -62,6 +62,7 @@ def build(model: Path, form: str | None, verbose: bool, config: Path | None, **v
     from .. import config as configuration
     from ..builders.base import is_target
     from ..child import fork_server
+    from ..model.quantized import require_quantized
     from ..model.reader import load
     from ..report import as_json
     from ..report.terminal import Terminal
@@ -71,7 +72,9 @@ def build(model: Path, form: str | None, verbose: bool, config: Path | None, **v
     settings = Settings(**project.keywords(model, options.given(values)))
     releases = named_targets(settings)
     target = releases[0] if releases else None
-    load(model)  # a bad file is the first thing to know, and ssh may be about to ask for a password
+    proto = load(model)  # a bad file is the first thing to know, and ssh may be about to ask for a password
+    if settings.precision == "int8":
+        require_quantized(proto, str(model))
     files.check_build(model, settings, project.path)
     fork_server()  # now, before the spinner starts its thread
     builder = builders.find_builder(target, settings)

@@ -16,6 +16,7 @@ from .rule import OPSET_LIMIT
 # divided by the depth, since each level of subgraphs infers a copy again.
 _COPIES_ALLOWED = 5_000
 _COPIES_PER_NODE = 200
+_BLOCKS_OPSET = 21  # 10.0 to 10.5 document 20, and yet take the INT4 blocks that ONNX has only from here
 
 
 class MoveOpset(BaseException):
@@ -57,7 +58,8 @@ class Attempt:
         if schema is None or not self.open_opsets or OPSET_LIMIT in ctx.options.ignore:
             return
         lower = range(min(ctx.opset, schema.since) - 1, ctx.target.opset - 1, -1)
-        higher = range(ctx.opset + 1, ctx.target.opset + 1)
+        is_in_blocks = node.op == "DequantizeLinear" and node.attr("block_size") and ctx.target.has("quantize-int4")
+        higher = range(ctx.opset + 1, max(ctx.target.opset, _BLOCKS_OPSET if is_in_blocks else 0) + 1)
         seen = {schemas.find(node.op, ctx.opset)}
         for opset in (*lower, *higher):
             form = schemas.find(node.op, opset)

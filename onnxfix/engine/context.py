@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,12 +16,21 @@ from .problem import Problem, Remedy
 from .rule import INTERNAL_ERROR, Find, Rule, all_rules, finders
 
 
+@dataclass(frozen=True)
+class Measured:
+    """What running the model has shown. Only a `repair` for FP16 finds any of it out."""
+
+    magnitudes: Mapping[str, float] = field(default_factory=dict)  # the largest that each tensor became, by name
+    masks_whole_rows: bool = False
+
+
 @dataclass
 class Context:
     model: Model
     target: Target
     options: Settings
     bugs: list[Problem] = field(default_factory=list)  # one for each time that a rule raised
+    measured: Measured = field(default_factory=Measured)
     _finders: dict[str, list[tuple[Rule, Find]]] = field(default_factory=dict, init=False)  # by the node's kind
 
     @property

@@ -13,7 +13,7 @@ _HOOKS = ("concerns", "find", "fix", "find_in_model", "fix_model")
 _SETTINGS: dict[str, tuple[tuple[type, ...], str]] = {
     "ID": ((str,), "a string"),
     "COST": ((int, float), "a number"),
-    **dict.fromkeys(("ALWAYS", "GENERAL", "ONCE"), ((bool,), "True or False")),
+    **dict.fromkeys(("ALWAYS", "CHANGES_RESULTS", "FIRST", "GENERAL", "ONCE"), ((bool,), "True or False")),
 }
 # Real operators that the installed onnx may not know: one of onnxruntime's, and those after opset 22.
 _OTHER_OPERATORS = frozenset({

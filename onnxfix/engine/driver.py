@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .. import ops
 from ..errors import OnnxfixError
 from ..facts import count_users, infer_node, refresh
+from ..facts.cost import stored_bytes
 from ..model import schemas
 from ..model.dtypes import INT32, INT64, NUMPY_NATIVE
 from ..model.graph import Graph, Node, Origin, Value
@@ -42,6 +43,8 @@ class Applied:
     tensors: list[str] = field(default_factory=list)  # the names that it took over
     rewrites: list[Rewrite] = field(default_factory=list)  # what verification runs alone, where they are recorded
     may_go_unseen: bool = False  # a run of the whole model may not reach it, or may not compare what it gives
+    warnings: list[Problem] = field(default_factory=list)
+    only_keeps_fp32: bool = False  # the graph is as it was
 
 
 class Driver:
@@ -53,6 +56,7 @@ class Driver:
         self.remaining: list[Problem] = []
         self._changed: set[Value] = set()  # whose facts are newer than those of their users
         self._converted = False
+        self._only_first = False
         self._retries = Retries()
         self._refused_sizes = RefusedSizes(self.ctx, [])
         self._recorder = Recorder(self.ctx.model.proto) if records else None
@@ -62,6 +66,7 @@ class Driver:
         ctx = self.ctx
         if UNUSED_NODE not in ctx.options.ignore:
             self._drop_unused()
+        self._run_first_rules()
         nesting = max((node.nesting for node in ctx.graph.nodes), default=0)
         for _ in range(_MOST_ROUNDS + nesting):  # a round peels one level of subgraphs
             before, self.remaining = len(self.applied), []
@@ -87,6 +92,17 @@ class Driver:
             message = f"Removed {len(dropped)} unused nodes and weights."
             self.applied.append(Applied(Fix(UNUSED_NODE, "", "", message, None, -len(nodes), -freed)))
             count_users(self.ctx.graph)
+
+    def _run_first_rules(self) -> None:
+        """They get a sweep of their own, before other fixes take apart what they look for."""
+        ctx = self.ctx
+        kinds = {kind for rule in all_rules().values() if rule.first for kind in rule.ops or ()}
+        if any(node.kind in kinds for node in ctx.graph.walk()):
+            self._only_first, self.attempt.unvisited = True, set(ctx.graph.walk())
+            self._sweep(ctx.graph)
+            self._only_first = False
+            prune(ctx.graph)
+            refresh(ctx.model)
 
     def _fix_model(self) -> None:
         ctx = self.ctx
@@ -122,11 +138,15 @@ class Driver:
         if node.opset != ctx.opset:
             opsets.convert(node, ctx.opset)
             self._converted |= not (node.verbatim or node.misfit)
-        problems = ctx.problems(node)
+        problems = [each for each in ctx.problems(node) if not self._only_first or all_rules()[each.rule].first]
         if any(map(ctx.wants_fixed, problems)) and not self._is_hopeless(node, problems):
-            b = Builder(self.attempt, node)
+            b, kept_in_fp32 = Builder(self.attempt, node), len(ctx.model.fp32)
             if repair := b.fix_root(problems):
-                return self._replace(graph, node, old, b, *repair)
+                nodes = self._replace(graph, node, old, b, *repair)
+                if len(ctx.model.fp32) > kept_in_fp32 and _is_copy(node, nodes):
+                    last = self.applied[-1]
+                    last.fix, last.only_keeps_fp32 = replace(last.fix, message="Kept in FP32."), True
+                return nodes
             self._retries.note_failure(node, problems)
         self.remaining += problems
         if self._recorder and old.opset != node.opset and old.op in CHANGES and not node.verbatim:
@@ -170,13 +190,14 @@ class Driver:
         origin = node.origin
         assert origin is not None
         freed = (value for value in set(node.operands) - used if value.is_stored and len(value.users) <= 1)
-        added_bytes = sum(value.nbytes for value in constants) - sum(value.nbytes for value in freed if value.name)
+        added_bytes = sum(map(stored_bytes, constants)) - sum(stored_bytes(value) for value in freed if value.name)
         message, notes = _describe(node, nodes, results), tuple(dict.fromkeys(b.notes))
         fix = Fix(rule.id, origin.label, origin.op, message, origin.index, len(nodes) - 1, added_bytes, notes)
         tensors = [value.name for value in node.outputs if graph is model.graph]
         is_branch = node.op == "If" and not all(value.is_constant for value in node.operands)
         may_go_unseen = graph is not model.graph or is_branch or node.op in ops.RANDOM
-        self.applied.append(Applied(fix, {made.origin for made in nodes}, tensors, rewrites, may_go_unseen))
+        origins = {made.origin for made in nodes}
+        self.applied.append(Applied(fix, origins, tensors, rewrites, may_go_unseen, b.warnings))
         return nodes
 
     def _take_over(self, node: Node, results: Results, nodes: list[Node], constants: set[Value]) -> list[Node]:
@@ -203,6 +224,10 @@ class Driver:
             old.replacement = new
             self._changed.add(old)
         return identities
+
+
+def _is_copy(old: Node, nodes: list[Node]) -> bool:
+    return [(new.kind, new.inputs, new.attrs) for new in nodes] == [(old.kind, old.inputs, old.attrs)]
 
 
 def _sharper(old: Value, new: Value) -> tuple | None:

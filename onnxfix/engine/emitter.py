@@ -79,6 +79,13 @@ class Emitter(Transaction):
         self.constants.add(value)
         return value
 
+    def computed_later(self, dtype: int, shape: tuple[int, ...], compute: Callable[[], np.ndarray]) -> Value:
+        """A large new constant, which is in memory only while it is read."""
+        value = self.new_value("const")
+        value.dtype, value.shape, value.compute = dtype, shape, compute
+        self.constants.add(value)
+        return value
+
     def stored(self, value: Value) -> Value:
         """A constant value as weights. Large contents stay on disk, or uncomputed, until the model is written."""
         while node := value.made_by("Identity"):

@@ -56,12 +56,17 @@ class Verdict:
         if reported := {problem.place for problem in self._errors_found}:
             hidden = [problem for place, problem in errors_left.items() if place not in reported]
             findings += [self._finding(problem, problem) for problem in hidden]
-        return _in_order(findings)
+        return _in_order([*findings, *self._warnings_of_fixes])
 
     @cached_property
     def remaining(self) -> list[Finding]:
         """What is wrong with the repaired model."""
-        return _in_order([self._finding(problem, problem) for problem in self.outcome.remaining])
+        left = [self._finding(problem, problem) for problem in self.outcome.remaining]
+        return _in_order([*left, *self._warnings_of_fixes])
+
+    @property
+    def _warnings_of_fixes(self) -> list[Finding]:
+        return [self._finding(problem, problem) for each in self.outcome.applied for problem in each.warnings]
 
     @property
     def fixes(self) -> list[Fix]:

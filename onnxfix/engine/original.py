@@ -20,7 +20,7 @@ from ..model.stated import Stated
 from ..settings import Settings, Shape
 from ..targets import Target
 from ..targets.sharing import SharedResult
-from .context import Context
+from .context import Context, Measured
 from .dead_layers import without_dead_layers
 from .example_shapes import candidates
 from .interface import data_boundary
@@ -37,12 +37,13 @@ class Original:
         options: Settings,
         positions: Sequence[int] | None = None,
         records_fixes: bool = False,
+        measured: Measured | None = None,
     ) -> None:
         """`positions` are the indices of the nodes in the user's file, where the model is a part of that one.
 
         With `records_fixes`, each fix is kept for verification, which takes time.
         """
-        self.records_fixes = records_fixes
+        self.records_fixes, self.measured = records_fixes, measured or Measured()
         self.model, self.options = import_model(proto, positions, Stated.of(proto, options)), options
         for value in self.model.graph.feeds:  # a trial's shapes are not in the proto
             value.shape = options.shapes.get(value.name, value.shape)
@@ -86,7 +87,7 @@ class Original:
         """The same model, with other statements about its inputs."""
         key = repr((options.cast_io, options.shapes, options.max_shapes, options.ranges))
         if key not in self._variants:
-            self._variants[key] = Original(self.model.proto, options, self._positions)
+            self._variants[key] = Original(self.model.proto, options, self._positions, measured=self.measured)
         return self._variants[key]
 
     @cached_property

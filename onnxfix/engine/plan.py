@@ -76,7 +76,7 @@ class Plan:
             self.trials = trials(original, self.outcome, lambda other: Plan(other, target, with_trials=False).outcome)
 
     def _context(self, model: Model) -> Context:
-        return Context(model, self._target, self._options, self._bugs)
+        return Context(model, self._target, self._options, self._bugs, self._original.measured)
 
     def _repair(self, ctx: Context) -> Outcome | None:
         """None where there is nothing to repair, or no attempt gives a valid model."""

@@ -35,6 +35,8 @@ class Rule:
     always: bool
     general: bool
     once: bool
+    first: bool
+    changes_results: bool
     concerns: Callable[[str, Target], object] | None
     find: Find | None
     fix: Callable[..., Replacement] | None
@@ -53,6 +55,8 @@ class Rule:
             always=names.get("ALWAYS", False),
             general=names.get("GENERAL", "find" not in names),
             once=names.get("ONCE", False),
+            first=names.get("FIRST", False),
+            changes_results=names.get("CHANGES_RESULTS", False),
             concerns=names.get("concerns"),
             find=names.get("find"),
             fix=names.get("fix"),

@@ -19,6 +19,7 @@ from ..model.graph import Node, Unknown, Value
 _MOST_NODES = 600
 _MOST_OPTIONAL_NODES = 200
 _MOST_SEARCHED = 2000
+_LONGEST_BRANCH = 8
 
 # The operators that masks and indices are made with.
 _TRACEABLE = (ops.MOVING | ops.CASTS | ops.BROADCASTING | ops.LOGIC | ops.ROUNDING) | {
@@ -89,7 +90,7 @@ def _is_worth_running(value: Value, node: Node, counts: bool, nodes_so_far: int)
 
 
 def _depending_on(sources: set[Value], ends: Iterable[Value]) -> set[Value]:
-    """The tensors on the ways from the sources to the ends."""
+    """The tensors on the ways from the sources to the ends, or to both from where they fork."""
     readers: dict[Value, list[Value]] = {}
     seen, waiting = set(ends), deque(ends)
     while waiting and len(seen) < _MOST_SEARCHED:
@@ -102,13 +103,26 @@ def _depending_on(sources: set[Value], ends: Iterable[Value]) -> set[Value]:
             if read not in seen:
                 seen.add(read)
                 waiting.append(read)
+    branches, forks = _back_to(seen, sources)
     found: set[Value] = set()
-    waiting = deque(sources)
+    waiting = deque(sources | forks)
     while waiting:
         followers = set(readers.get(waiting.popleft(), ())) - found
         found |= followers
         waiting += followers
-    return found
+    return found | branches
+
+
+def _back_to(trunk: set[Value], values: set[Value]) -> tuple[set[Value], set[Value]]:
+    """The few tensors by which the values branch off the trunk, and where they do. Nothing, if they don't."""
+    visited = list(values - trunk)
+    for value in visited:
+        if value in trunk:
+            continue
+        if value.producer is None or len(visited) > _LONGEST_BRANCH:
+            return set(), set()
+        visited += [read for read in outer_reads([value.producer]) if not read.is_constant and read not in visited]
+    return set(visited) - trunk, set(visited) & trunk
 
 
 def _sizes(value: Value) -> set[Atom]:

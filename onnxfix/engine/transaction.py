@@ -32,6 +32,7 @@ class Transaction:
         self.attempt, self.ctx, self.target, self.root = attempt, attempt.ctx, attempt.ctx.target, root
         self.nodes: list[Node] = []
         self.notes: list[str] = []
+        self.warnings: list[Problem] = []
         self.unaware_readers: list[Node] | None = None  # see `differs`
         self._illegal: dict[Node, Problem] = {}
         self._running: list[tuple[Rule, str]] = []  # each fix in progress and its operator, outermost first
@@ -41,6 +42,15 @@ class Transaction:
     def note(self, text: str) -> None:
         """Tell the user of a cost in speed, size or FP16 range. A fix may assume nothing."""
         self.notes.append(text)
+
+    def warn(self, rule_id: str, message: str, advice: str) -> None:
+        """Make the verdict warn of what this fix gives up. Equal warnings become one, about the whole model."""
+        self.warnings.append(Problem(message, advice=advice, severity="warning", stage="result", rule=rule_id))
+
+    def keep_in_fp32(self, reason: str, *nodes: Node) -> None:
+        """Have an FP16 engine compute these nodes in FP32, or else all that this fix makes. It takes "fp32-layers"."""
+        for node in nodes or (self.root,):
+            self.ctx.model.fp32.setdefault(node.origin, reason)
 
     def differs(self, unseen_by: Iterable[Node] = ()) -> None:
         """Say that the result is not the node's own. Verification then compares what these readers make of it.
@@ -144,7 +154,8 @@ class Transaction:
     def _try(self, action: Callable[[], Replacement]) -> Results | None:
         """Keep what the action emits, unless it declines or needs an illegal node."""
         start, notes, kept = len(self.nodes), len(self.notes), False
-        readers = self.unaware_readers
+        readers, warnings, fp32 = self.unaware_readers, len(self.warnings), self.ctx.model.fp32
+        kept_in_fp32 = len(fp32)
         try:
             results = _as_results(action())
             if results is None:
@@ -156,7 +167,9 @@ class Transaction:
             return results
         finally:
             if not kept:
-                del self.nodes[start:], self.notes[notes:]
+                del self.nodes[start:], self.notes[notes:], self.warnings[warnings:]
+                while len(fp32) > kept_in_fp32:
+                    fp32.popitem()
                 self.unaware_readers = readers
                 self._remembered.clear()
 

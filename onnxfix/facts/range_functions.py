@@ -15,7 +15,7 @@ from .. import ops
 from ..model import dtypes
 from ..model.dims import LONGEST_AXIS, Dim, longest, may_be_empty, product, upper_bound
 from ..model.graph import Node, Value
-from ..model.interval import UNKNOWN, ZERO, Range, array_range, union
+from ..model.interval import UNKNOWN, ZERO, Range, array_range, type_range, union
 from .shapes_math import reduced_axes
 
 RangeFunction = Callable[..., Range]  # (node, *ranges of its data operands)
@@ -391,6 +391,21 @@ _range_of("Ceil")(partial(_rounded, np.ceil))
 _range_of("Round")(partial(_rounded, np.rint))
 _range_of("Cos", "Erf", "Sign", "Sin", "Softsign", "Tanh")(partial(_saturating, -1))
 _range_of("HardSigmoid", "Sigmoid", "Softmax")(partial(_saturating, 0))
+
+
+@_range_of("QuantizeLinear")
+def _quantized(node: Node, x: Range, scale: Range, zero: Range = ZERO) -> Range:
+    """Only this much is sure: what is not negative stays at the zero point or above it."""
+    steps = type_range(node.output.dtype)
+    keeps_sign = steps.whole and x.low >= 0 and scale.low > 0 and not x.may_be_nan
+    return steps.between(zero.low, steps.high) if keeps_sign else steps
+
+
+@_range_of("DequantizeLinear")
+def _dequantized(node: Node, steps: Range, scale: Range, zero: Range = ZERO) -> Range:
+    if node.input(0).dtype not in dtypes.INTEGERS:
+        return _unbounded(node, steps, scale, zero)
+    return _multiply(_add(steps, _negated(zero)), scale)
 
 
 @_range_of("Sqrt")

@@ -56,6 +56,15 @@ def size_range(dim: Dim) -> Range:
     return Range(max(lower_bound(dim) or 0, 0), longest(dim), whole=True)
 
 
+def largest_finite(constant: Value) -> float:
+    """The greatest finite magnitude in a float constant, of which only one chunk is in memory at a time."""
+    largest = 0.0
+    for chunk in weights.read_chunks(constant.stored) if constant.stored else [constant.array]:
+        most = max(float(chunk.max(initial=0)), -float(chunk.min(initial=0)))
+        largest = max(largest, most if math.isfinite(most) else float(abs(chunk[np.isfinite(chunk)]).max(initial=0)))
+    return largest
+
+
 def seed_inputs(graph: Graph, stated: Stated) -> None:
     """Give the model's inputs their ranges. One that indexes a table lies within it, or the original fails."""
     unseeded = [value for value in graph.feeds if value.range is None]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from ..model import dtypes
 from ..model.dims import Dim
 from ..model.graph import Node, Value
-from .registry import Shape, ShapeFunction, shape_of
+from .registry import SHAPES, Shape, ShapeFunction, broadcast, shape_of
 from .shapes_layers import slid_shape
 from .shapes_math import product_shape
 
@@ -18,6 +18,7 @@ def _fused(*ops: str) -> Callable[[ShapeFunction], ShapeFunction]:
 
 @shape_of("RotaryEmbedding")
 @_fused("BiasAdd", "BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding")
+@_fused("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax")
 def _same(node: Node) -> Shape:
     return node.input(0).dims
 
@@ -66,6 +67,55 @@ def _matmul(node: Node) -> Shape:
 @_fused("MatMulNBits")
 def _matmul_n_bits(node: Node) -> Shape:
     return [*node.input(0).dims[:-1], node.attrs["N"]]
+
+
+@_fused("GatherBlockQuantized")
+def _gather_blocks(node: Node) -> Shape:
+    table, axis = node.input(0), node.input(0).axis(node.attr("gather_axis", 0))
+    node.output.dtype, dims = node.input(2).dtype, list(table.dims)
+    if table.dtype == dtypes.UINT8:  # a byte holds several numbers
+        dims[-1] = dims[-1] * (8 // node.attr("bits", 4))
+    return [*dims[:axis], *node.input(1).dims, *dims[axis + 1 :]]
+
+
+@_fused("QLinearAdd", "QLinearMul")
+def _quantized_pair(node: Node) -> Shape:
+    return broadcast(node.input(0).dims, node.input(3).dims)
+
+
+@_fused("QLinearWhere")
+def _quantized_where(node: Node) -> Shape:
+    node.output.dtype = node.input(1).dtype
+    return broadcast(*(node.input(index).dims for index in (0, 1, 4)))
+
+
+@_fused("QLinearConcat")
+def _quantized_concat(node: Node) -> Shape:
+    node.output.dtype = node.input(2).dtype
+    return _as_if(node, "Concat", node.inputs[2::3])
+
+
+@_fused("QLinearAveragePool", "QLinearGlobalAveragePool")
+def _quantized_pool(node: Node) -> Shape:
+    x, op = node.input(0), node.op.removeprefix("QLinear")
+    if not node.attr("channels_last"):
+        return _as_if(node, op, [x])
+    batch, channels, *sides = _as_if(node, op, [Value("", x.dtype, (x.dims[0], x.dims[-1], *x.dims[1:-1]))])
+    return [batch, *sides, channels]
+
+
+@_fused("QGemm")
+def _quantized_gemm(node: Node) -> Shape:
+    node.output.dtype = node.input(8).dtype if node.optional(7) else dtypes.FLOAT
+    return _as_if(node, "Gemm", [node.input(0), node.input(3)])
+
+
+def _as_if(node: Node, op: str, inputs: list[Value | None]) -> Shape:
+    """The shape that an operator of ONNX would give, with this node's attributes."""
+    plain = node.copy()
+    plain.op, plain.domain, plain.inputs = op, "", inputs
+    shape = SHAPES[op](plain)
+    return shape[0] if isinstance(shape, dict) else shape
 
 
 @_fused("QuantizeLinear")

@@ -16,8 +16,16 @@ _SIGNIFICANT_BITS = {BFLOAT16: 8, FLOAT16: 11, FLOAT: 24, DOUBLE: 24}  # TensorR
 
 
 def engine_type(b: Builder, dtype: int = FLOAT) -> int:
-    """The narrowest type that the engine may hold a float tensor in. With FP16 on, its builder may round any."""
-    return FLOAT16 if b.ctx.options.precision == "fp16" and dtype != BFLOAT16 else dtype
+    """The narrowest type that the engine may hold a float tensor in. With FP16 on, its builder may round any.
+
+    A strongly typed one rounds only what `repair` converts, so there a fix that asks keeps its nodes in FP32.
+    """
+    if b.ctx.options.precision != "fp16" or dtype in (FLOAT16, BFLOAT16):
+        return dtype
+    if not b.target.has("strongly-typed"):
+        return FLOAT16
+    b.keep_in_fp32("its rewrite is exact only in FP32")
+    return dtype
 
 
 def is_half(b: Builder, dtype: int = FLOAT) -> bool:

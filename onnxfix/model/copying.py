@@ -15,11 +15,14 @@ def copy_model(model: Model) -> Model:
     values = _Values()
     nodes: _Nodes = {}
     graph = _copy_graph(model.graph, values, nodes)
+    by_scale = sorted(model.int8_scales.items(), key=lambda item: item[1])
+    scales = {values[value.current]: scale for value, scale in by_scale if value.current in values}
     for value in values.values():
         if value is not None:
             value.producer = value.producer and nodes[value.producer]
             value.users = [nodes[user] for user in value.users]
-    return replace(model, graph=graph, names=set(model.names), _counts=dict(model._counts))
+    names, counts = set(model.names), dict(model._counts)
+    return replace(model, graph=graph, names=names, fp32=dict(model.fp32), int8_scales=scales, _counts=counts)
 
 
 class _Values(dict):

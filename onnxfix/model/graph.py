@@ -392,7 +392,15 @@ class Model:
     names: set[str]
     was_sorted: bool = True
     stated: Stated = field(default_factory=Stated)
+    fp32: dict[Origin | None, str] = field(default_factory=dict)  # what descends from these stays FP32, and why
+    int8_scales: dict[Value, float] = field(default_factory=dict)  # for a calibration cache
     _counts: dict[str, int] = field(default_factory=dict)
+
+    def scales_by_name(self) -> dict[str, float]:
+        """A tensor has one scale for all its readers, so of several it gets the widest."""
+        return {
+            value.current.name: scale for value, scale in sorted(self.int8_scales.items(), key=lambda item: item[1])
+        }
 
     def fresh(self, stem: str) -> str:
         """A name that no tensor or node has."""

@@ -12,7 +12,7 @@ import onnx
 from onnx import AttributeProto, helper
 
 from ..errors import OnnxfixError
-from . import forms, limits, schemas, weights
+from . import forms, limits, precision_record, schemas, weights
 from .dims import Dim, named_symbol
 from .graph import Graph, Model, Node, Origin, Value, node_label
 from .input_sizes import declared_dims, give_sizes, is_called_batch
@@ -36,7 +36,11 @@ def import_model(proto: onnx.ModelProto, positions: Sequence[int] | None = None,
     stated = stated or Stated()
     give_sizes(graph, stated)
     _mark_always_running(graph)
-    return Model(graph, opset, proto, importer.names, importer.was_sorted, stated)
+    model = Model(graph, opset, proto, importer.names, importer.was_sorted, stated)
+    if kept := precision_record.kept_in_fp32(proto):
+        nodes = (node for node in graph.walk() if any(value.name in kept for value in node.outputs))
+        model.fp32 = {node.origin: "an earlier repair kept it" for node in nodes}
+    return model
 
 
 def _mark_always_running(graph: Graph) -> None:

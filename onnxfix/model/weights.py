@@ -122,13 +122,17 @@ def as_inline(tensor: TensorProto) -> TensorProto:
 
 def byte_size(tensor: TensorProto) -> int:
     """The bytes that the tensor's values take, going by its shape and type; 0 for an unknown type."""
-    count = max(math.prod(tensor.dims), 0)
     if tensor.data_type == TensorProto.STRING:
         return sum(map(len, tensor.string_data))
-    if tensor.data_type in _BITS:
-        return (count * _BITS[tensor.data_type] + 7) // 8
+    return size_of(tensor.data_type, max(math.prod(tensor.dims), 0))
+
+
+def size_of(dtype: int, count: int) -> int:
+    """The bytes that so many numbers take in a file."""
+    if dtype in _BITS:
+        return (count * _BITS[dtype] + 7) // 8
     try:
-        return count * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        return count * helper.tensor_dtype_to_np_dtype(dtype).itemsize
     except KeyError:
         return 0
 
@@ -191,6 +195,15 @@ class Spill:
         else:
             data = memoryview(numpy_helper.from_array(array).raw_data)
         self._append(data).attach(tensor)
+        return tensor
+
+    def converted(self, source: TensorProto, dtype: int) -> TensorProto:
+        """A tensor from disk in another plain type. Only one chunk of it is in memory at a time."""
+        new_type = helper.tensor_dtype_to_np_dtype(dtype)
+        with np.errstate(over="ignore"):
+            extents = [self._append(chunk.astype(new_type).view(np.uint8).data) for chunk in read_chunks(source)]
+        tensor = TensorProto(name=source.name, dims=source.dims, data_type=dtype)
+        replace(extents[0], length=byte_size(tensor)).attach(tensor)
         return tensor
 
     def _append(self, data: memoryview) -> Extent:

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
-from ..results import Build, Finding, Fix, RepairResult, Verification
-from . import svg, wording
+from ..results import Accuracy, Build, Finding, Fix, RepairResult, Verification
+from . import magnitudes, svg, wording
 from .markup import Content, paragraph, table, tag, with_code
 from .neighbourhood import Neighbourhoods
 from .outcome import Outcome
@@ -63,7 +63,7 @@ def _model(outcome: Outcome) -> Parts:
     for note in (repair or report).notes:
         text, line = wording.split_command(note, repair.build_command if repair else "")
         yield from (paragraph(text), tag("pre", line) if line else None)
-    main = tag("main", *_findings(outcome), *(_fixes(repair.fixes) if repair and repair.fixes else ()))
+    main = tag("main", *_findings(outcome), *(_changes(repair) if repair else ()))
     yield tag("div", main, tag("aside", _releases(outcome), *_evidence(repair)), class_="columns")
 
 
@@ -120,6 +120,29 @@ def _finding(finding: Finding, pictures: Neighbourhoods | None) -> Parts:
         yield tag("div", *drawn, class_="pictures")
 
 
+def _changes(repair: RepairResult) -> Parts:
+    if repair.fixes:
+        yield from _fixes(repair.fixes)
+    if repair.accuracy:
+        yield from _accuracy(repair.accuracy)
+    if repair.cost:
+        yield from (tag("h2", "Cost"), tag("p", wording.cost_line(repair.cost)))
+
+
+def _accuracy(accuracy: Accuracy) -> Parts:
+    yield from (tag("h2", wording.accuracy_label(accuracy)), paragraph(wording.accuracy_line(accuracy)))
+    if accuracy.errors:
+        yield table(("Output", "Strays by"), [(each.output, wording.percent(each.share)) for each in accuracy.errors])
+    if accuracy._magnitudes:
+        caption = "The largest magnitude of each tensor, from the inputs on the left to the outputs."
+        legend = tag("p", tag("span", "FP16", class_="half"), tag("span", "FP32", class_="single"), class_="legend")
+        yield tag("figure", magnitudes.draw(accuracy._magnitudes), tag("figcaption", caption, legend), class_="plot")
+    if kept := accuracy.kept_in_fp32:
+        rows = [(wording.where(node), node.reason) for node in kept]
+        summary = tag("summary", f"{wording.count(len(kept), 'node')} kept in FP32")
+        yield tag("details", summary, table(("Node", "Because"), rows))
+
+
 def _fixes(fixes: Sequence[Fix]) -> Parts:
     rows = []
     for group in wording.like_fixes(fixes):
@@ -139,7 +162,7 @@ def _evidence(repair: RepairResult | None) -> Parts:
     if groups := wording.like_checks(repair.verification.fixes):
         rows = [(tag("code", each[0].rule), f"{len(each):,}", each[0].status, each[0].reason) for each in groups]
         yield table(("Rule", "Fixes", "Run alone", ""), rows)
-    for path in filter(None, (repair.output, repair.rest)):
+    for path in filter(None, (repair.output, repair.rest, repair.calibration_cache)):
         yield tag("p", "Wrote ", tag("code", str(path)))
     if repair.build:
         yield from (tag("h2", "Engine"), *_build(repair.build))

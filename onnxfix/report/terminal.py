@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from ..results import Build, Finding, Fix, FixCheck, RepairResult, Report, Verification
+from ..results import Accuracy, Build, Finding, Fix, FixCheck, RepairResult, Report, Verification
 from . import wording
 from .outcome import Outcome
 from .wording import count, printable
@@ -94,11 +94,30 @@ class Terminal:
             yield from self._checked_alone(result.verification.fixes)
         if result.verification.status != "skipped" or result.output:
             yield from self._comparison("Outputs", result.verification)
-        for path, remark in ((result.output, ""), (result.rest, " (the rest, for the host)")):
+        if result.accuracy:
+            yield from self._accuracy(result.accuracy)
+        for path, remark in (
+            (result.output, ""),
+            (result.rest, " (the rest, for the host)"),
+            (result.calibration_cache, " (its INT8 scales: keep it with the model)"),
+        ):
             if path:
                 yield _label("Wrote") + styled(f"{path}{remark}")
         if result.build:
             yield from self.build(result.build)
+        yield from self._totals(result)
+
+    def _totals(self, result: RepairResult) -> Lines:
+        if result.cost:
+            yield _label("Cost") + styled(wording.cost_line(result.cost))
+
+    def _accuracy(self, accuracy: Accuracy) -> Lines:
+        colour = "yellow" if accuracy.measured_on == "nothing" else "green"
+        yield from self._step(wording.accuracy_label(accuracy), wording.accuracy_line(accuracy), colour)
+        kept = accuracy.kept_in_fp32
+        for group in [[node] for node in kept] if self.verbose else wording.like_kept(kept):
+            place = wording.where(group[0]) + wording.and_more(group)
+            yield from self._text(f"in FP32: {place}: {group[0].reason}", " " * _LABEL_WIDTH, dim=True)
 
     def build(self, build: Build) -> Lines:
         colour_of_failure = "red" if build.by_target else "yellow"
@@ -141,7 +160,7 @@ class Terminal:
         yield ""
         yield from self.findings(_left(result))
         if is_dry_run:
-            yield "Dry run: nothing was written, verified or built."
+            yield from ("Dry run: nothing was written, verified or built.", *self._totals(result))
         else:
             yield from self._steps(result)
         yield from ("", *self._verdict(wording.repair_verdict(result), result.ok))

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import TypeVar
 
-from ..results import Build, Finding, Fix, FixCheck, RepairResult, Report, Verification
+from ..results import Accuracy, Build, Cost, Finding, Fix, FixCheck, KeptNode, RepairResult, Report, Verification
 from .outcome import Outcome
 
 Item = TypeVar("Item")
 # The names and numbers in a message. Messages that differ only in these are shown once.
 _PARTICULARS = re.compile(r"(?<!\w)'[^']*'|\[[^\]]*\]|\bnode \S+|(?<![A-Za-z\d])\d+")
 _PLACES_LISTED = 8
+_SHAPES_LISTED = 2
 _FAILURES = {  # in the order that TensorRT comes to them
     "parse": "refuses this model",
     "build": "parses this model, but can't build it",
@@ -64,7 +66,7 @@ def node_place(label: str, index: int | None = None) -> str:
     return f"node {index} ({label})"
 
 
-def where(item: Finding | Fix) -> str:
+def where(item: Finding | Fix | KeptNode) -> str:
     if place := " at ".join(filter(None, (item.op, node_place(item.node, item.index)))):
         return place
     if isinstance(item, Finding) and item.tensor:
@@ -148,6 +150,49 @@ def cost(fixes: Sequence[Fix]) -> str:
     if parts:
         return ", ".join(parts)
     return "same size" if all(fix.node for fix in fixes) else ""
+
+
+def amount(number: int) -> str:
+    for unit, scale in (("T", 1e12), ("G", 1e9), ("M", 1e6)):
+        if number >= scale:
+            return f"{number / scale:.3g} {unit}"
+    return f"{number:,}"
+
+
+def cost_line(cost: Cost) -> str:
+    before, after = cost.before, cost.after
+    line = (
+        f"{before.nodes:,} -> {after.nodes:,} nodes, {size(before.bytes)} -> {size(after.bytes)} of weights, "
+        f"{amount(before.multiply_adds)} -> {amount(after.multiply_adds)} multiply-adds"
+    )
+    shown = dict(list(cost.shapes.items())[:_SHAPES_LISTED])
+    return f"{line} at {sizes(shown)}{and_more(list(cost.shapes)[len(shown) - 1 :])}" if shown else line
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}" if math.isfinite(share) else "NaN or Inf"
+
+
+def accuracy_label(accuracy: Accuracy) -> str:
+    return "INT8" if accuracy.method == "requantized" else "FP16"
+
+
+def accuracy_line(accuracy: Accuracy) -> str:
+    if accuracy.measured_on == "nothing":
+        return f"not measured: {accuracy.message}"
+    against = "the original" if accuracy.method == "requantized" else "FP32"
+    worst_first = sorted(accuracy.errors, key=lambda each: -each.share)
+    errors = _listed([f"{each.output} by {percent(each.share)}" for each in worst_first])
+    parts = [f"{accuracy.method}; on {accuracy.measured_on} it strays from {against} in {errors}", accuracy.message]
+    if accuracy.fp16_share is not None:
+        verb = "are" if accuracy.method == "converted" else "may be"
+        parts.append(f"{math.floor(accuracy.fp16_share * 1000 + 1e-6) / 10:g}% of the multiply-adds {verb} in FP16")
+    return "; ".join(filter(None, parts))
+
+
+def like_kept(nodes: Iterable[KeptNode]) -> list[list[KeptNode]]:
+    """Nodes that stay in FP32 for one kind of reason."""
+    return _grouped(nodes, lambda node: _PARTICULARS.sub("", re.sub(r"\d\S*", "0", node.reason)))
 
 
 def check_verdict(outcome: Outcome) -> str:

@@ -1,6 +1,14 @@
 """Run two models on the same inputs, and say whether they compute the same."""
 
-from .checks import compare_with_framework, reference_run, refuses_shapes, verify, verify_parts
+from .checks import (
+    compare_with_framework,
+    newly_invalid,
+    reference_run,
+    refuses_shapes,
+    verify,
+    verify_parts,
+    with_caveat,
+)
 from .compare import compare_outputs
 from .domain import Domain
 from .layers import verify_repair
@@ -11,9 +19,11 @@ __all__ = [
     "compare_outputs",
     "compare_with_framework",
     "first_difference",
+    "newly_invalid",
     "reference_run",
     "refuses_shapes",
     "verify",
     "verify_parts",
     "verify_repair",
+    "with_caveat",
 ]

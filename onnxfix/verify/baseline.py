@@ -137,7 +137,7 @@ def _record(path: Path, feed: dict[str, Any] | None, domain: Domain, styles: Seq
         draws=frozenset(hints.random_draws()),
         saturates=saturates,
         one_size=most > 1 and not runs[0].is_large and is_dynamic(runner.inputs, domain.pinned) and sizes_are_equal,
-        blank=not any(_has_content(list(run.outputs.values())) for run in runs),
+        blank=not any(has_content(list(run.outputs.values())) for run in runs),
         half=_is_half(model),
     )
 
@@ -262,13 +262,13 @@ def _shape(value: Any) -> Shape:
 def _is_telling(run: Run, ports: Sequence[Port]) -> bool:
     """Whether the inputs were of the kind that the model is meant for, going by what came out."""
     tensors = [(port, value) for port in ports if isinstance(value := run.outputs[port.name], np.ndarray)]
-    return all(port.admits(value.shape) for port, value in tensors) and _has_content(list(run.outputs.values()))
+    return all(port.admits(value.shape) for port, value in tensors) and has_content(list(run.outputs.values()))
 
 
-def _has_content(value: Any) -> bool:
+def has_content(value: Any) -> bool:
     """Whether there is any element that is not NaN."""
     if isinstance(value, list):
-        return any(map(_has_content, value))
+        return any(map(has_content, value))
     if isinstance(value, np.ndarray):
         return not np.isnan(value).all() if value.dtype.kind == "f" else value.size > 0
     return value is not None

@@ -93,6 +93,18 @@ def refuses_shapes(model: Source, shapes: Mapping[str, Shape], stated: Stated) -
     return not baseline.runs and not baseline.unloadable
 
 
+def newly_invalid(model: Path, original: Source) -> str:
+    """What onnx's checker holds against a model that was made from a valid one, or ""."""
+    try:
+        fault = isolated(checker_fault, model)
+    except ChildFailed as failure:
+        fault = str(failure)
+    if not fault:
+        return ""
+    with as_file(original) as path:
+        return fault if _is_valid(path) else ""
+
+
 def replay(model: Source, feeds: Sequence[dict[str, Any]], baseline: Baseline, check: bool = True) -> Replay:
     """Check and run a model in a child, with the original's options, and no more allowances than that needed."""
     with as_file(model) as path:
@@ -140,7 +152,7 @@ def _around_plugins(path: Path, parts: Mapping[str, Path], domain: Domain) -> Ve
         if not baseline.runs:
             return None
         result = _compare(edited, models, baseline, check=False)
-    return _with_caveat(result, f"both models had the same stand-in for {', '.join(plugins)}")
+    return with_caveat(result, f"both models had the same stand-in for {', '.join(plugins)}")
 
 
 def _compare(path: Path, parts: Mapping[str, Source], baseline: Baseline, check: bool = True) -> Verification:
@@ -205,12 +217,12 @@ def _compare_in_pieces(path: Path, parts: Mapping[str, Source], baseline: Baseli
         own = {name: value for name, value in own.items() if not seams.excused(name, old, value)}
         comparisons.append(compare_outputs({name: old[name] for name in own}, own, share=baseline.share))
     at = "random draw and discontinuity" if seams.random else "discontinuity"
-    return _with_caveat(
+    return with_caveat(
         _conclude(baseline, comparisons, outputs), f"both models went on from the same tensor at each {at}"
     )
 
 
-def _with_caveat(result: Verification, caveat: str) -> Verification:
+def with_caveat(result: Verification, caveat: str) -> Verification:
     return replace(result, message="; ".join(filter(None, (result.message, caveat))))
 
 

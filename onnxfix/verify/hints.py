@@ -85,8 +85,8 @@ class Hints:
         """Whether an integer product has no stored weights, so that the axis that it sums over could be empty."""
         nodes = (inner for node in self._model.graph.node for inner in _with_bodies(node))
         products = (node for node in nodes if node.op_type in ops.INTEGER_PRODUCTS)
-        # The QLinear ones list the first factor's scale and zero point before the second factor.
-        return any(node.input[3 if node.op_type.startswith("QLinear") else 1] not in self._stored for node in products)
+        # The QOperators list the first factor's scale and zero point before the second factor.
+        return any(node.input[3 if node.op_type in ops.Q_OPERATORS else 1] not in self._stored for node in products)
 
     def random_draws(self) -> list[str]:
         """The outputs of the top-level nodes that draw random numbers."""

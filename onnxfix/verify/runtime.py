@@ -21,6 +21,7 @@ from .. import ops
 from ..child import run_in_child
 from ..model.external import stored_tensors
 from ..model.reader import data_files, load_unchecked
+from ..model.structure import graphs_of
 from ..model.weights import byte_size, extent_of
 from ..model.writer import as_file
 from .interface import inputs_of, outputs_of
@@ -55,7 +56,7 @@ def isolated(function: Callable[..., Result], path: Path, *args: Any) -> Result:
 
 
 def in_child(function: Callable[..., Result], *args: Any, timeout: float) -> Result:
-    return run_in_child(function, *args, timeout=timeout, warm_up=_onnxruntime)
+    return run_in_child(function, *args, timeout=timeout, warm_up=load_onnxruntime)
 
 
 class Runner:
@@ -114,21 +115,13 @@ class Fragment:
     """A few nodes that are ready to run. Random ones always draw the same."""
 
     def __init__(self, model: onnx.ModelProto, saturates: bool) -> None:
-        for tensor in stored_tensors(model):
-            if extent := extent_of(tensor):
-                tensor.raw_data, tensor.data_location = extent.read().tobytes(), onnx.TensorProto.DEFAULT
-                del tensor.external_data[:]
-        for node in model.graph.node:
-            if node.op_type in ops.RANDOM and all(attribute.name != "seed" for attribute in node.attribute):
-                node.attribute.append(onnx.helper.make_attribute("seed", 1.0))
-        content = _without_annotations(model).SerializeToString()
-        self._session = _open(content, threads=1, saturates=saturates)
+        self._session = open_in_memory(model, threads=1, saturates=saturates)
         self._inputs = [info.name for info in self._session.get_inputs()]
         self._outputs = [info.name for info in model.graph.output]
-        self._may_loop = b"Loop" in content
+        self._may_loop = b"Loop" in model.SerializeToString()
 
     def run(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
-        options = _onnxruntime().RunOptions()
+        options = load_onnxruntime().RunOptions()
         stop = threading.Timer(_LOOP_SECONDS, setattr, (options, "terminate", True))
         if self._may_loop:  # on made-up values, a loop may never end
             stop.start()
@@ -141,6 +134,22 @@ class Fragment:
         finally:
             stop.cancel()
         return dict(zip(self._outputs, values, strict=True))
+
+
+def open_in_memory(model: onnx.ModelProto, threads: int, saturates: bool = False, in_order: bool = False) -> Any:
+    """A session for a model that has no file, in which random nodes always draw the same. It edits the model.
+
+    `in_order` runs the nodes as they are listed. Otherwise those that only lead to an extra output run last, and hold
+    on to what they read until then.
+    """
+    for tensor in stored_tensors(model):
+        if extent := extent_of(tensor):
+            tensor.raw_data, tensor.data_location = extent.read().tobytes(), onnx.TensorProto.DEFAULT
+            del tensor.external_data[:]
+    for node in (node for graph in graphs_of(model.graph) for node in graph.node):
+        if node.op_type in ops.RANDOM and all(attribute.name != "seed" for attribute in node.attribute):
+            node.attribute.append(onnx.helper.make_attribute("seed", 1.0))
+    return _open(_without_annotations(model).SerializeToString(), threads, saturates, in_order)
 
 
 def checker_fault(path: Path) -> str:
@@ -187,12 +196,10 @@ def _without_annotations(original: onnx.ModelProto) -> onnx.ModelProto:
     model = onnx.ModelProto()
     model.CopyFrom(original)
     model.ir_version = min(max(model.ir_version, 4), _OLDEST_RUNTIME_IR)
-    graphs = [model.graph]
-    for graph in graphs:
+    for graph in graphs_of(model.graph):
         del graph.value_info[:]
         for node in graph.node:
             node.ClearField("name")
-        graphs += [attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g")]
     for output in model.graph.output:
         if output.type.HasField("tensor_type"):
             output.type.tensor_type.ClearField("shape")
@@ -202,25 +209,30 @@ def _without_annotations(original: onnx.ModelProto) -> onnx.ModelProto:
 def may_saturate(model: onnx.ModelProto) -> bool:
     """On x86 without VNNI, onnxruntime's products of UINT8 and INT8 overflow unless it is asked to be exact."""
     signed = {tensor.name for tensor in model.graph.initializer if tensor.data_type == onnx.TensorProto.INT8}
-    return any(node.op_type in ops.INTEGER_PRODUCTS and not signed.isdisjoint(node.input) for node in model.graph.node)
+    products = (node for node in model.graph.node if node.op_type in ops.INTEGER_PRODUCTS)
+    # Input 2 is the data's zero point. Asked to be exact, it has no kernel for data that is INT8 too.
+    return any(not signed.isdisjoint(node.input) and signed.isdisjoint(node.input[2:3]) for node in products)
 
 
-def _open(model: Path | bytes, threads: int, saturates: bool) -> Any:
-    runtime = _onnxruntime()
+def _open(model: Path | bytes, threads: int, saturates: bool, in_order: bool = False) -> Any:
+    runtime = load_onnxruntime()
     runtime.set_default_logger_severity(4)
     runtime.disable_telemetry_events()  # the caller may have imported it before we could switch that off
     try:
-        return _session(runtime, model if isinstance(model, bytes) else os.fspath(model), threads, saturates)
+        source = model if isinstance(model, bytes) else os.fspath(model)
+        return _session(runtime, source, threads, saturates, in_order)
     except Exception as error:
         raise DoesNotRun(one_line(error), lacks_support=bool(_LACKS_SUPPORT.search(str(error)))) from None
 
 
-def _session(runtime: ModuleType, model: str | bytes, threads: int, saturates: bool) -> Any:
+def _session(runtime: ModuleType, model: str | bytes, threads: int, saturates: bool, in_order: bool = False) -> Any:
     options = runtime.SessionOptions()
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     if saturates:
         options.add_session_config_entry("session.x64quantprecision", "1")
         options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED  # or that has no effect
+    if in_order:
+        options.execution_order = runtime.ExecutionOrder.PRIORITY_BASED
     options.intra_op_num_threads = threads
     options.enable_cpu_mem_arena = False
     options.enable_mem_reuse = False  # it would take dimensions of one name for equal
@@ -231,7 +243,7 @@ def _session(runtime: ModuleType, model: str | bytes, threads: int, saturates: b
 
 
 @functools.cache
-def _onnxruntime() -> ModuleType:
+def load_onnxruntime() -> ModuleType:
     """Import it, and have it and onnx build their tables of operators, once: each child inherits them."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its official builds report to Microsoft unless told not to
     import onnxruntime

@@ -76,7 +76,7 @@ def find_seams(original: onnx.ModelProto, parts: Iterable[onnx.ModelProto], rand
 
     seams = Seams(random=nearest((value for value in top_level if value.name in random), followers))
     for node in model.graph.nodes:
-        if any(map(_is_discontinuous, Graph([], [], [], [node]).walk())):
+        if any(map(is_discontinuous, Graph([], [], [], [node]).walk())):
             seams.feeding |= nearest(node.reads(), lambda value: value.producer.reads() if value.producer else ())
             seams.stepped |= nearest((value for value in node.outputs if value.is_used), followers)
             if node.op == "TopK":
@@ -84,7 +84,7 @@ def find_seams(original: onnx.ModelProto, parts: Iterable[onnx.ModelProto], rand
     return seams
 
 
-def _is_discontinuous(node: Node) -> bool:
+def is_discontinuous(node: Node) -> bool:
     """Whether a rounding error in a float input can change the result by much."""
     data = [value for value in node.operands if not value.is_constant and not value.from_shape]
     if not any(value.dtype in (*dtypes.FLOATS, dtypes.UNKNOWN) for value in data):

@@ -19,7 +19,15 @@ _RANGES = {
 # These do the same to quantized values as to the floats that hold them.
 _MOVERS = (ops.MOVING - {"Split"}) | {"MaxPool"}
 
-SLOWER = "It is computed in floating point, so the INT8 speed is lost."
+
+def lose_int8(b: Builder, why: str = "", *, can_requantize: bool = True) -> None:
+    """Tell the user that the fix computes quantized values in floats."""
+    b.note("It is computed in floating point, so the INT8 speed is lost.")
+    if can_requantize and b.ctx.options.precision != "int8":
+        advice = "`--precision int8` keeps it in INT8, with new scales, and reports how much that changes the results."
+    else:
+        advice = f"{why} `--precision int8` can't help: quantize the float model statically and symmetrically.".strip()
+    b.warn("int8-lost", "INT8 is lost: only floats give exactly the results of these quantized layers.", advice)
 
 
 def quantizer(value: Value) -> Node | None:
@@ -57,6 +65,25 @@ def as_floats(b: Builder, value: Value) -> Value:
 
 def is_all_zeros(value: Value) -> bool:
     return value.is_constant and not value.array.any()
+
+
+def is_centered(zero_point: Value) -> bool:
+    """Whether its values are symmetric INT8, or UINT8 around 128, which is the same."""
+    middle = {dtypes.INT8: 0, dtypes.UINT8: 128}.get(zero_point.dtype)
+    return zero_point.is_constant and bool((zero_point.array == middle).all())
+
+
+def rewritten_twin(node: Node, b: Builder) -> Value | None:
+    """What an equal DequantizeLinear of the same tensor has become in this round. So they share one quantizer."""
+    for other in node.input(0).users:
+        if other.kind == node.kind and other.output.replacement and other in b.ctx.graph.nodes:
+            pairs = zip(other.operands[1:], node.operands[1:], strict=False)
+            is_equal = all(
+                old.is_constant and new.is_constant and np.array_equal(old.array, new.array) for old, new in pairs
+            )
+            if is_equal and len(other.operands) == len(node.operands) and other.attrs == node.attrs:
+                return other.output.current
+    return None
 
 
 def less_zero_point(b: Builder, value: Value, zero_point: Value | None, axis: int = -1) -> Value:
@@ -100,3 +127,12 @@ def quantize_in_float(b: Builder, node: Node) -> Value:
     if zero_point:
         zero_point = broadcast_over_input(b, node, as_floats(b, zero_point))
     return round_and_saturate(b, x / broadcast_over_input(b, node, scale), zero_point, node.output.dtype)
+
+
+def dequantize_in_float(b: Builder, node: Node) -> Value:
+    """The values that a DequantizeLinear gives."""
+    x, scale, zero = node.input(0), node.input(1), node.optional(2)
+    floats = as_floats(b, x)
+    if zero and not is_all_zeros(zero):
+        floats = floats - broadcast_over_input(b, node, as_floats(b, zero))
+    return b.cast(floats * broadcast_over_input(b, node, b.cast(scale, dtypes.FLOAT)), node.output.dtype)

@@ -1,11 +1,11 @@
 """Compute onnxruntime's integer layers in float.
 
-Dynamic quantization and the QOperator format write DynamicQuantizeLinear, MatMulInteger, ConvInteger, QLinearConv,
-QLinearMatMul and MatMulNBits. No release has them. The fix computes the same quantized values in FLOAT, so the model
-runs, but no faster than the one that it was made from. For INT8 speed, quantize symmetrically in the QDQ format.
+Dynamic quantization and the QOperator format write DynamicQuantizeLinear, MatMulInteger, ConvInteger, QLinearConv and
+QLinearMatMul. No release has them. The fix computes the same quantized values in FLOAT, so the model runs, but no
+faster than the one that it was made from. Where the last two can stay in INT8, `q-operator` comes first.
 
 The sums of MatMulInteger and ConvInteger are exact: where they could pass 2^24, the input is multiplied a few bits at a
-time. FP16 has no room for such sums, so with `--precision fp16` only the smallest of these layers are repaired.
+time. FP16 has no room for such sums, so with `--precision fp16` before 11.0 only the smallest are repaired.
 
 On an x86 processor without VNNI, onnxruntime saturates the products of UINT8 and INT8, so the original itself is off
 there and verification can fail. Quantizing with `reduce_range=True` avoids that.
@@ -26,7 +26,7 @@ from onnxfix.model import dtypes
 from onnxfix.model.dims import longest, product
 from onnxfix.model.interval import Range
 
-from ._quantized import SLOWER, as_floats, broadcast_over, less_zero_point, round_and_saturate
+from ._quantized import as_floats, broadcast_over, less_zero_point, lose_int8, round_and_saturate
 
 ID = "integer-layers"
 
@@ -153,30 +153,6 @@ def _matmul_to_float(node: Node, b: Builder) -> Value:
     return plus(b.cast(y, node.output.dtype), bias)
 
 
-def _unpacked(packed: np.ndarray, bits: int, rows: int) -> np.ndarray:
-    """The bit fields of each byte, lowest first, as a matrix of floats."""
-    fields = packed.reshape(rows, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8)
-    return np.asarray(fields & (2**bits - 1), np.float32).reshape(rows, -1)
-
-
-def _matmul_n_bits(node: Node, b: Builder) -> Value:
-    """A MatMul with the dequantized weights, which are stored column by column, in blocks that share a scale."""
-    x, packed = node.input(0), node.input(1)
-    given_zeros, group_indices, bias = (node.optional(index) for index in (3, 4, 5))
-    rows, columns, bits = node.attr("K"), node.attr("N"), node.attr("bits", 4)
-    require(bits in (2, 4, 8) and not group_indices, "its weights are reordered, or straddle bytes")
-    scales = node.input(2).array.astype(np.float32).reshape(columns, -1)
-    if given_zeros is None:
-        zeros = np.full_like(scales, 2 ** (bits - 1))
-    elif given_zeros.dtype == dtypes.UINT8:
-        zeros = _unpacked(given_zeros.array, bits, columns)[:, : scales.shape[1]]
-    else:
-        zeros = given_zeros.array.reshape(scales.shape)
-    blocks = _unpacked(packed.array, bits, columns).reshape(columns, -1, node.attr("block_size"))
-    weights = ((blocks - zeros[..., None]) * scales[..., None]).reshape(columns, -1)[:, :rows]
-    return plus(x @ b.const(weights.T.copy(), x), bias)
-
-
 _FORMULAS: dict[str, Callable[[Node, Builder], Replacement]] = {
     "ConvInteger": _integer,
     "DynamicQuantizeLinear": _dynamic,
@@ -185,11 +161,13 @@ _FORMULAS: dict[str, Callable[[Node, Builder], Replacement]] = {
     "QLinearMatMul": _q_linear,
     "com.microsoft::DynamicQuantizeMatMul": _dynamic_matmul,
     "com.microsoft::MatMulIntegerToFloat": _matmul_to_float,
-    "com.microsoft::MatMulNBits": _matmul_n_bits,
 }
 OPS = tuple(_FORMULAS)
 
 
 def fix(node: Node, b: Builder) -> Replacement:
-    b.note(SLOWER)
+    if node.op.startswith("QLinear"):
+        lose_int8(b)
+    else:
+        lose_int8(b, "Their scales are not stored in the layers.", can_requantize=False)
     return _FORMULAS[node.kind](node, b)

@@ -8,7 +8,7 @@ Before 8.0 both operators become plain scalings.
 
 `repair` keeps the nodes where it can: it makes the axis, its length and the zero point explicit, and turns UINT8 with
 a zero point of 128 into INT8. Otherwise it turns constants back into floats, and rewrites a pair with Div, Round, Clip
-and Mul. That keeps the values and loses the INT8 speed: to keep both, quantize symmetrically to INT8.
+and Mul. That keeps the values and loses the INT8 speed: `--precision int8` keeps that with new scales.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,15 @@ from onnxfix.engine import Builder, Context, Node, Problem, Remedy, Replacement,
 from onnxfix.idioms.placeholders import emulated_as, is_emulated
 from onnxfix.model import dtypes
 
-from ._quantized import SLOWER, as_floats, broadcast_over_input, is_all_zeros, quantize_in_float, quantizer, source
+from ._quantized import (
+    dequantize_in_float,
+    is_centered,
+    lose_int8,
+    quantize_in_float,
+    quantizer,
+    rewritten_twin,
+    source,
+)
 
 ID = "quantization"
 OPS = ("DequantizeLinear", "QuantizeLinear", "com.microsoft::DequantizeLinear", "com.microsoft::QuantizeLinear")
@@ -68,7 +76,8 @@ def _find_in_values(node: Node, ctx: Context) -> Iterator[Problem]:
         yield Problem(message, "has `zero_point` which is not an initializer", stage="build")
     elif is_emulated(source(node.input(0))):
         yield Problem(f"{target} dequantizes only what its own QuantizeLinear gives.", stage="build")
-    if scale.is_constant and not (scale.array > 0).all():
+    takes_any_scale = name == "INT4" and target.has("int4-any-scale")
+    if scale.is_constant and not takes_any_scale and not (scale.array > 0).all():
         yield Problem(f"{target} takes only positive scales in {node.op}.", "Scale coefficients must all be positive")
 
 
@@ -186,9 +195,7 @@ def _explicit(node: Node, b: Builder, x: Value, *, to_int8: bool = False) -> Val
 
 def _is_centered_uint8(node: Node) -> bool:
     zero = node.optional(2)
-    if zero is None or zero.dtype != dtypes.UINT8 or not zero.is_constant:
-        return False
-    return bool((zero.array == 128).all())
+    return zero is not None and zero.dtype == dtypes.UINT8 and is_centered(zero)
 
 
 def _dequantize_from_int8(node: Node, b: Builder) -> Replacement:
@@ -202,19 +209,21 @@ def _dequantize_from_int8(node: Node, b: Builder) -> Replacement:
     quantize = quantizer(x)
     if quantize is None or not _is_centered_uint8(quantize):
         return None
+    if (twin := rewritten_twin(node, b)) and twin.made_by("DequantizeLinear"):
+        return twin
     signed = _explicit(quantize, b, quantize.input(0).current, to_int8=True)
     return _explicit(node, b, signed, to_int8=True)
 
 
 def _dequantize_by_formula(node: Node, b: Builder) -> Value:
-    x, scale, zero = node.input(0), node.input(1), node.optional(2)
-    floats = as_floats(b, x)
-    if zero and not is_all_zeros(zero):
-        floats = floats - broadcast_over_input(b, node, as_floats(b, zero))
-    y = b.cast(floats * broadcast_over_input(b, node, b.cast(scale, dtypes.FLOAT)), node.output.dtype)
-    if x.dtype != dtypes.INT32:  # a bias is float in the engine anyway
-        b.note(SLOWER)
+    y = dequantize_in_float(b, node)
+    if node.input(0).dtype != dtypes.INT32:  # a bias is float in the engine anyway
+        _lose(node, b)
     return b.stored(y) if y.is_constant else y
+
+
+def _lose(node: Node, b: Builder) -> None:
+    lose_int8(b, can_requantize=_quantized_type(node) in (dtypes.INT8, dtypes.UINT8) and not node.attr("block_size"))
 
 
 def _is_left_to_readers(node: Node, ctx: Context) -> bool:
@@ -227,7 +236,7 @@ def _is_left_to_readers(node: Node, ctx: Context) -> bool:
 def _quantize_by_formula(node: Node, b: Builder) -> Replacement:
     if _is_left_to_readers(node, b.ctx):
         return None
-    b.note(SLOWER)
+    _lose(node, b)
     return emulated_as(b, quantize_in_float(b, node), node.output.dtype)
 
 

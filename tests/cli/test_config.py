@@ -57,7 +57,7 @@ def test_a_file_as_people_save_it(text, name, expected):
         ("cast-io = 'false'", "cast-io takes true or false"),
         ("plugins = [1]", "plugins takes text"),
         ("opset = 11.5", "opset takes a whole number"),
-        ("precision = 'int8'", "precision takes fp32 or fp16"),
+        ("precision = 'int4'", "precision takes fp32, fp16 or int8"),
         ("shapes = '1x3'", "shapes takes a table"),
         ("[shapes]\ninput = '1x3'\ntrt = 7.1", "move that line above"),
         ("[per-model.a]\nmodels = []", "belongs above"),

@@ -231,7 +231,7 @@ def test_a_long_chain_of_size_arithmetic_does_not_overflow_the_stack():
 
 def test_a_temperature_is_not_taken_for_a_mask():
     proto = model("(float[2,3] x) => (float[2,3] y) { a = Mul(x, k) y = Softmax(a) }", k=1e5)
-    assert [error.rule for error in assert_declined(proto, "8.6", precision="fp16")] == ["fp16-constant"]
+    assert [error.rule for error in assert_declined(proto, "8.2", precision="fp16")] == ["fp16-constant"]
 
 
 def test_a_mean_of_a_dynamic_tensor_becomes_a_scalar():

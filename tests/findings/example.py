@@ -15,7 +15,7 @@ weights = { pads = [0, 1, 0, 1], w = "float[4,2,3,3]" }   # a type stands for on
 `corpus = "patterns/..."` stands in place of `model` where the real parser refused such a model at that operator.
 `options` are keywords of `check`, and `sparse` names weights to store as a sparse initializer. `after_repair = true` is
 for a fault that only other fixes bring about: the finding must remain after a `repair` with those options.
-`external = true` saves the weights to a data file.
+`external = true` saves the weights to a data file. `measured = true` is for what only a `repair` finds, by running.
 """
 
 import tempfile
@@ -50,6 +50,7 @@ class Example:
     options: dict = field(default_factory=dict)
     after_repair: bool = False
     external: bool = False
+    measured: bool = False
 
     def build(self):
         if self.corpus:
@@ -68,8 +69,9 @@ class Example:
             with tempfile.TemporaryDirectory() as folder:
                 onnx.save(self.build(), path := Path(folder, "model.onnx"), save_as_external_data=True)
                 return onnxfix.check(path, trt=self.trt, **self.options).findings
-        if self.after_repair:
-            return onnxfix.repair(self.build(), trt=self.trt, dry_run=True, **self.options).remaining
+        if self.after_repair or self.measured:
+            result = onnxfix.repair(self.build(), trt=self.trt, dry_run=True, **self.options)
+            return result.remaining if self.after_repair else result.report.findings
         return onnxfix.check(self.build(), trt=self.trt, **self.options).findings
 
     def matches(self, finding):

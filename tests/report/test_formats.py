@@ -57,10 +57,11 @@ def test_json_has_the_fields_of_the_api_and_no_private_one():
 
 
 def test_json_of_a_repair_is_documented_field_by_field():
-    result = onnxfix("repair fixable.onnx --trt 7.1 --no-build --format json").json
+    result = onnxfix("repair fixable.onnx --trt 7.1 --precision fp16 --no-build --format json").json
     assert (result["ok"], result["confirmed"], result["verification"]["ok"]) == (True, "predicted", True)
     build = json.loads(as_json.document(Build("built", "trtexec", "7.1", True)))
     parts = (result, result["findings"][0], result["fixes"][0], result["verification"], build)
+    parts += (result["cost"], result["cost"]["after"], result["accuracy"], result["accuracy"]["errors"][0])
     page = (Path(__file__).parents[2] / "docs/reports.md").read_text()
     assert [name for part in parts for name in part if f"`{name}`" not in page] == []
 

@@ -4,12 +4,14 @@ import re
 from html.parser import HTMLParser
 from pathlib import Path
 
+import onnx
 import pytest
 
 from onnxfix.report import svg
 from onnxfix.report.neighbourhood import Box, Neighbourhoods
 from onnxfix.results import Finding, Sketch, SketchNode
 from tests.cli.support import HOSTILE, onnxfix, save_fixable
+from tests.support import model
 
 
 class Page(HTMLParser):
@@ -35,6 +37,21 @@ def test_the_page_is_offline_has_its_parts_and_keeps_names_as_text():
     assert "</title><script>alert(1)</script>\\x1b[2J" in page.text
     assert {"fault", "new", "port"} <= {attributes["class"] for tag, attributes in page.tags if tag == "g"}
     for part in ("Before", "After", "HardSigmoid", "after repair", "Largest difference", "OK, predicted"):
+        assert part in page.text
+
+
+def test_an_fp16_repair_plots_its_tensors_and_keeps_their_names_as_text():
+    proto = model("(float[4] w, float[4] h) => (float[4] y) { area = Mul(w, h) y = Div(w, area) }")
+    proto.graph.node[0].output[0] = proto.graph.node[1].input[1] = HOSTILE
+    onnx.save(proto, "boxes.onnx")
+    ranges = "--range w=300:400 --range h=300:400"
+    assert onnxfix(f"repair boxes.onnx --trt 8.5 --precision fp16 {ranges} --no-build --report out.html").status == 0
+    page = Page(Path("out.html").read_text(encoding="ascii"))
+    area, quotient = (attributes for tag, attributes in page.tags if tag == "circle")
+    limit = [attributes for tag, attributes in page.tags if tag == "line"][-1]
+    assert float(area["cy"]) < float(limit["y1"]) < float(quotient["cy"]) and area["class"] == "single"
+    assert "script" not in {tag for tag, _ in page.tags}
+    for part in ("FP16 ends at 65504", "2 nodes kept in FP32", "2 -> 2 nodes"):
         assert part in page.text
 
 

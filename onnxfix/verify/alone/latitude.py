@@ -119,6 +119,8 @@ class Latitude:
             return False
         if self.casts_to is not None:
             return _do_not_fit(data, self.casts_to)
+        if self.op in ops.Q_OPERATORS and expected.dtype.kind in "iu":  # ONNX does not say in which order they scale
+            return np.abs(expected.astype(np.int32) - actual) <= 1
         if self.op == "TopK" and output == self.outputs[1]:
             return ranks_alike(data, expected, actual, self.attrs.get("axis", -1))
         indices = self._operand(1, tensors)

@@ -4,7 +4,7 @@ PyTorch's dynamo exporter can write modules as local functions. Before 9.0 Tenso
 operator, and prints `Plugin not found`.
 
 `repair` puts the function's body in the call's place. On later releases it does so only where something in the body
-needs a fix.
+needs a fix, and with `--precision fp16`, where each node has a precision of its own.
 """
 
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
     if not ctx.target.has("local-functions"):
         error = "Plugin not found, are the plugin name, version, and namespace correct?"
         yield Problem(f"{node.op} is a local function of the model, and {ctx.target} has none.", error)
-    elif any(_needs_fixing(inner, ctx) for inner in node.body.walk()):
+    elif ctx.options.precision == "fp16" or any(_needs_fixing(inner, ctx) for inner in node.body.walk()):
         yield Problem("The body of this local function needs fixes, so repair inlines it.", severity="info")
 
 

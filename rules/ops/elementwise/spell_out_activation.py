@@ -19,8 +19,7 @@ COST = 30
 
 def _gelu(b: Builder, node: Node, x: Value) -> Value:
     if node.attr("approximate") == "tanh":
-        slope = math.sqrt(2 / math.pi)
-        gate = b.Tanh(x * (x * x * (0.044715 * slope) + slope))
+        gate = b.Tanh((x + b.Pow(x, 3) * 0.044715) * math.sqrt(2 / math.pi))  # the form that TensorRT fuses
     else:
         gate = b.Erf(x / math.sqrt(2))
     return x * 0.5 * (gate + 1)

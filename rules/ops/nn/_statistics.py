@@ -23,7 +23,7 @@ def standardized(
         x = x - mean
     else:
         mean = b.const(0, x)
-    variance = mean_over(b, x * x, axes)
+    variance = mean_over(b, b.Pow(x, 2), axes)  # as PyTorch writes it, which is what TensorRT fuses
     return x / b.Sqrt(variance + epsilon), mean, variance  # `fp16-square` knows this form, and keeps it in range
 
 

@@ -15,7 +15,14 @@ _HAS_GPU = True
 NetworkDefinitionCreationFlag = enum.IntEnum(
     "NetworkDefinitionCreationFlag", {"EXPLICIT_BATCH": 0} if (6, 0) <= _VERSION < (11, 0) else {}
 )
-BuilderFlag = enum.IntEnum("BuilderFlag", {"FP16": 0} if _VERSION < (11, 0) else {})
+_FLAGS = ["FP16", "INT8", *(["OBEY_PRECISION_CONSTRAINTS"] if _VERSION >= (8, 2) else [])]
+BuilderFlag = enum.IntEnum("BuilderFlag", _FLAGS if _VERSION < (11, 0) else [])
+float32 = "float32"
+
+if _VERSION < (11, 0):
+
+    class IInt8EntropyCalibrator2:
+        pass
 
 
 class Logger:
@@ -26,7 +33,7 @@ class Logger:
 
 
 class _Config:
-    __slots__ = ("flags", "profile", *(["max_workspace_size"] if _VERSION < (10, 0) else []))
+    __slots__ = ("flags", "profile", "int8_calibrator", *(["max_workspace_size"] if _VERSION < (10, 0) else []))
 
     def __init__(self):
         self.flags, self.profile = [], None
@@ -46,13 +53,21 @@ class _Profile(dict):
         self[name] = ["values", smallest, usual, largest]
 
 
+class _Layer:
+    name, num_outputs, precision, output_type = "twice", 1, None, None
+
+    def set_output_type(self, index, dtype):
+        self.output_type = dtype
+
+
 class Builder:
     def __init__(self, logger):
         if not _HAS_GPU:
             raise TypeError("pybind11::init(): factory function returned nullptr")
 
     def create_network(self, flags=0):
-        return SimpleNamespace(explicit=bool(flags) or _VERSION >= (10, 0), model=None)
+        explicit = bool(flags) or _VERSION >= (10, 0)
+        return SimpleNamespace(explicit=explicit, model=None, num_layers=1, get_layer=[_Layer()].__getitem__)
 
     if _VERSION < (8, 0):
 
@@ -86,7 +101,14 @@ def _build(network, config):
     if trouble or any(name not in (config.profile or {}) for name in dynamic):
         return None
     workspace = getattr(config, "max_workspace_size", 0 if _VERSION < (8, 4) else 1 << 32)
-    return _engine({"fp16": bool(config.flags), "profile": config.profile}, workspace)
+    flags, layer = {flag.name for flag in config.flags}, network.get_layer(0)
+    settings = {"fp16": "FP16" in flags, "profile": config.profile}
+    if "INT8" in flags:
+        calibrator = getattr(config, "int8_calibrator", None)
+        settings["int8"] = calibrator.read_calibration_cache().decode() if calibrator else "from the model"
+    if "OBEY_PRECISION_CONSTRAINTS" in flags:
+        settings["pinned"] = [layer.precision, layer.output_type]
+    return _engine(settings, workspace)
 
 
 def _engine(settings, workspace):

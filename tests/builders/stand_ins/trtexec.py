@@ -26,7 +26,9 @@ LIFETIMES = {
     **dict.fromkeys(["loadInputs", "exportOutput"], ((6, 0), None)),
     **dict.fromkeys(["workspace", "batch"], ((5, 1), (10, 0))),
     **dict.fromkeys(["explicitBatch", "buildOnly", "maxBatch"], ((6, 0), (10, 0))),
-    "fp16": ((5, 1), (11, 0)),
+    **dict.fromkeys(["fp16", "int8", "calib"], ((5, 1), (11, 0))),
+    **dict.fromkeys(["layerPrecisions", "layerOutputTypes"], ((8, 4), (11, 0))),
+    "precisionConstraints": ((8, 2), (11, 0)),
     "noTF32": ((7, 1), None),
     "tacticSources": ((7, 2), None),
     "memPoolSize": ((8, 4), None),
@@ -85,6 +87,8 @@ def build(flags):
         fail("Failed to parse onnx file")
     if MAJOR == 7 and "explicitBatch" not in flags:
         fail("Assertion failed: !_importer_ctx.network()->hasImplicitBatchDimension()", "Failed to parse onnx file")
+    if "calib" in flags:
+        model["cache"] = Path(flags["calib"]).read_text()
     misbehave(model, "build")
     if MAJOR >= 8:
         print("[01/01/2024-00:00:00] [I] Finish parsing network model", flush=True)

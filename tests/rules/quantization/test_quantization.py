@@ -88,9 +88,3 @@ def test_blocks(trt):
 def test_integer_layers(body):
     weights = {"w": levels(2, 4, 2, 2), "m": levels(5, 3), "c": levels(2, dtype=np.int32)}
     repaired(graph(IMAGE, body, s=0.0213, out=0.0771, z=np.uint8(50), **weights), "8.6", "integer-layers")
-
-
-@pytest.mark.parametrize("zeros", ["", ", z"])
-def test_four_bit_weights(zeros):
-    body = f"y = com.microsoft.MatMulNBits<K=40, N=2, bits=4, block_size=16>(x, w, s{zeros})"
-    repaired(graph("float[N,40] x", body, w=levels(2, 3, 8), s=random(2, 3), z=levels(2, 2)), "10.3", "integer-layers")

@@ -1,0 +1,10 @@
+"""What `--precision` does once the graph is repaired. These steps may change the results, so each measures by how much.
+
+`half.py` has the steps for FP16, in order. `int8.py` measures a requantized model.
+"""
+
+from .half import Lowered, to_half
+from .int8 import requantization_error
+from .measuring import magnitudes_by_name
+
+__all__ = ["Lowered", "magnitudes_by_name", "requantization_error", "to_half"]

@@ -1,0 +1,179 @@
+"""From a repaired graph to files: write drafts, verify them, lower their precision, and put them in place."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import onnx
+
+from . import builders, files
+from .engine.findings import Verdict
+from .engine.original import Original
+from .engine.plan import Plan
+from .engine.rule import all_rules
+from .model import precision_record, writer
+from .model.exporter import export_model
+from .model.reader import Source
+from .model.stated import Stated
+from .model.weights import Spill
+from .request import Request
+from .results import Finding, RepairResult, Verification
+from .settings import Shape
+
+progress = logging.getLogger("onnxfix.progress")
+
+_REQUANTIZE, _Q_OPERATOR = "requantize", "q-operator"
+_FAR_OFF = 0.25  # of an output's magnitude. Two quantizations of one model differ by some percent
+
+
+@dataclass
+class Writing:
+    request: Request
+    original: Original
+    verdict: Verdict
+    rest: onnx.ModelProto | None  # the part behind a cut
+    stated: Stated  # what the repair relies on
+    pinned: Mapping[str, Shape]
+
+    def __post_init__(self) -> None:
+        self.model = self.verdict.outcome.model  # as it is written
+        self._proto = self.model.proto
+        self._settings, self._target = self.request.settings, self.request.target
+        self._stack, self._spill = ExitStack(), Spill()
+
+    def run(self, result: RepairResult) -> RepairResult:
+        """Nothing is put in place unless it computes the same."""
+        with self._stack, self._spill:
+            result, drafts = self._drafts(result)
+            if result.verification.status == "failed":
+                return result
+            in_place = files.is_in_place(self.request)
+            if in_place and not result.verification.ok:
+                raise files.unverified_in_place(self.request, result.verification.message)
+            cache = builders.write_calibration_cache(self._proto, self.request.output, self._target, self._settings)
+            writer.commit(*drafts, in_place=in_place)
+        if result.verification.status == "not verified" and self.verdict.outcome.applied:
+            message = f"The repair was not verified: {result.verification.message.rstrip('.')}."
+            result = _with_warning(result, "unverified-repair", message)
+        return replace(result, output=self.request.output, rest=self.request.rest, calibration_cache=cache)
+
+    def _drafts(self, result: RepairResult) -> tuple[RepairResult, list[writer.Draft]]:
+        outcome, settings = self.verdict.outcome, self._settings
+        lowers = settings.precision == "fp16" and not outcome.errors
+        is_rewritten = self.rest is not None or not all(each.only_keeps_fp32 for each in outcome.applied)
+        # Where only the types change, the comparison of FP16 with FP32 is all that there is to verify.
+        verifies = settings.verify and (is_rewritten or not lowers or not self._target.has("strongly-typed"))
+        drafts = [self._stage(self.rest, self.request.rest)] if self.rest is not None and self.request.rest else []
+        if verifies or not lowers:
+            drafts.insert(0, self._stage_model(is_changed=bool(outcome.applied)))
+        if verifies:
+            result = replace(result, verification=self._verify([draft.path for draft in drafts]))
+        if result.verification.status == "failed":
+            return result, drafts
+        if lowers:
+            result, draft = self._in_half(result, verifies)
+            return result, [draft, *drafts[verifies:]]
+        if any(each.fix.rule == _REQUANTIZE for each in outcome.applied):
+            result = self._with_requantization_error(result)
+        return result, drafts
+
+    def _stage(self, proto: onnx.ModelProto, output: Path) -> writer.Draft:
+        return self._stack.enter_context(writer.staged(proto, output))
+
+    def _stage_model(self, is_changed: bool, fp32_tensors: list[str] | None = None) -> writer.Draft:
+        progress.debug("Writing the model")
+        model = self.model
+        if is_changed or not model.was_sorted:
+            proto = export_model(model, self._spill.tensor, no_unlisted=not self._target.has("unlisted-initializers"))
+        else:
+            proto = model.proto
+        self.stated.record(proto)
+        if fp32_tensors is not None:
+            precision_record.record_fp32(proto, fp32_tensors)
+        if model.int8_scales:
+            precision_record.record_scales(proto, model.scales_by_name())
+        self._proto = proto
+        return self._stage(proto, self.request.output)
+
+    def _verify(self, parts: list[Path]) -> Verification:
+        from . import verify
+
+        progress.debug("Verifying in onnxruntime")
+        applied = {each.fix.rule for each in self.verdict.outcome.applied}
+        changing = sorted(rule for rule in applied if all_rules()[rule].changes_results)
+        if changing:
+            return self._verify_beyond(changing, parts[0])
+        result = verify.verify_repair(self.request.source, parts, self.verdict, self._settings.inputs, self.pinned)
+        if result.status == "failed" and _Q_OPERATOR in applied and self._is_near_the_original():
+            # onnxruntime's integer layers round ties in their own ways, and each step that flips spreads.
+            return self._verify_beyond([_Q_OPERATOR], parts[0])
+        return result
+
+    def _verify_beyond(self, rule_ids: list[str], draft: Path) -> Verification:
+        """Each fix alone, and the whole model against an original that has had the fixes of these rules too."""
+        from . import verify
+
+        settings = self._settings
+        result = verify.verify_repair(self._with_only(rule_ids), [draft], self.verdict, settings.inputs, self.pinned)
+        caveat = f"the original had the fixes of {' and '.join(rule_ids)} too"
+        return verify.with_caveat(result, caveat) if result.ok else result
+
+    def _is_near_the_original(self) -> bool:
+        from . import precision
+
+        errors = precision.requantization_error(self.original.model, self.model, self._settings).errors
+        return bool(errors) and all(each.share <= _FAR_OFF for each in errors)
+
+    def _with_only(self, rule_ids: list[str]) -> Source:
+        """The original with the fixes of these rules, and those that prepare for them."""
+        first = [rule.id for rule in all_rules().values() if rule.first]
+        settings = replace(self._settings, select=frozenset([*rule_ids, *first]), opset=None, cast_io=False)
+        model = Plan(Original(self.original.model.proto, settings), self._target, with_trials=False).outcome.model
+        return self._stage(export_model(model, self._spill.tensor), self.request.output).path
+
+    def _in_half(self, result: RepairResult, was_verified: bool) -> tuple[RepairResult, writer.Draft]:
+        from . import precision, verify
+
+        progress.debug("Measuring FP16 in onnxruntime")
+        lowered = precision.to_half(self.model, self._target, self._settings, self._spill)
+        self.model, verification = lowered.model, result.verification
+        draft = self._stage_model(lowered.is_changed or bool(self.verdict.outcome.applied), lowered.fp32_tensors)
+        is_converted = lowered.is_changed and lowered.accuracy.method == "converted"
+        if self._settings.verify and not was_verified:
+            verification = lowered.verification
+        elif is_converted and verification.ok:
+            verification = verify.with_caveat(verification, "that is before the conversion to FP16")
+        if is_converted and (fault := verify.newly_invalid(draft.path, self.request.source)):
+            verification = Verification("failed", f"In FP16 the model is not valid ONNX: {fault}. Nothing was written.")
+        shown = [
+            each for each in lowered.findings if each.severity == "error" or each.rule not in self._settings.ignore
+        ]
+        fixes, remaining = [*result.fixes, *lowered.fixes], [*shown, *result.remaining]
+        result = replace(result, fixes=fixes, remaining=remaining, verification=verification, accuracy=lowered.accuracy)
+        return result, draft
+
+    def _with_requantization_error(self, result: RepairResult) -> RepairResult:
+        from . import precision
+
+        progress.debug("Measuring INT8 in onnxruntime")
+        accuracy = precision.requantization_error(self.original.model, self.model, self._settings)
+        result = replace(result, accuracy=accuracy)
+        worst = max(accuracy.errors, key=lambda each: each.share, default=None)
+        if worst is None:
+            return _with_warning(
+                result, _REQUANTIZE, f"The error of the new scales was not measured: {accuracy.message}"
+            )
+        if worst.share > _FAR_OFF:
+            message = f"With the new scales, {worst.output} is off by {worst.share:.0%} on {accuracy.measured_on}."
+            advice = "Judge it on real data with `--inputs`, or quantize the float model symmetrically."
+            return _with_warning(result, _REQUANTIZE, message, advice)
+        return result
+
+
+def _with_warning(result: RepairResult, rule: str, message: str, advice: str = "") -> RepairResult:
+    warning = Finding(rule, "warning", "result", "", "", message, False, advice=advice)
+    return replace(result, remaining=[*result.remaining, warning])
