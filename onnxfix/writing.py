@@ -13,11 +13,9 @@ import onnx
 from . import builders, files
 from .engine.findings import Verdict
 from .engine.original import Original
-from .engine.plan import Plan
-from .engine.rule import all_rules
 from .model import precision_record, writer
 from .model.exporter import export_model
-from .model.reader import Source
+from .model.graph import Model
 from .model.stated import Stated
 from .model.weights import Spill
 from .request import Request
@@ -26,8 +24,7 @@ from .settings import Shape
 
 progress = logging.getLogger("onnxfix.progress")
 
-_REQUANTIZE, _Q_OPERATOR = "requantize", "q-operator"
-_FAR_OFF = 0.25  # of an output's magnitude. Two quantizations of one model differ by some percent
+_REQUANTIZE = "requantize"
 
 
 @dataclass
@@ -100,39 +97,12 @@ class Writing:
         return self._stage(proto, self.request.output)
 
     def _verify(self, parts: list[Path]) -> Verification:
-        from . import verify
+        from .proof import Proof
 
         progress.debug("Verifying in onnxruntime")
-        applied = {each.fix.rule for each in self.verdict.outcome.applied}
-        changing = sorted(rule for rule in applied if all_rules()[rule].changes_results)
-        if changing:
-            return self._verify_beyond(changing, parts[0])
-        result = verify.verify_repair(self.request.source, parts, self.verdict, self._settings.inputs, self.pinned)
-        if result.status == "failed" and _Q_OPERATOR in applied and self._is_near_the_original():
-            # onnxruntime's integer layers round ties in their own ways, and each step that flips spreads.
-            return self._verify_beyond([_Q_OPERATOR], parts[0])
-        return result
+        return Proof(self.request, self.original, self.verdict, self.pinned, self._stage_copy).of(parts)
 
-    def _verify_beyond(self, rule_ids: list[str], draft: Path) -> Verification:
-        """Each fix alone, and the whole model against an original that has had the fixes of these rules too."""
-        from . import verify
-
-        settings = self._settings
-        result = verify.verify_repair(self._with_only(rule_ids), [draft], self.verdict, settings.inputs, self.pinned)
-        caveat = f"the original had the fixes of {' and '.join(rule_ids)} too"
-        return verify.with_caveat(result, caveat) if result.ok else result
-
-    def _is_near_the_original(self) -> bool:
-        from . import precision
-
-        errors = precision.requantization_error(self.original.model, self.model, self._settings).errors
-        return bool(errors) and all(each.share <= _FAR_OFF for each in errors)
-
-    def _with_only(self, rule_ids: list[str]) -> Source:
-        """The original with the fixes of these rules, and those that prepare for them."""
-        first = [rule.id for rule in all_rules().values() if rule.first]
-        settings = replace(self._settings, select=frozenset([*rule_ids, *first]), opset=None, cast_io=False)
-        model = Plan(Original(self.original.model.proto, settings), self._target, with_trials=False).outcome.model
+    def _stage_copy(self, model: Model) -> Path:
         return self._stage(export_model(model, self._spill.tensor), self.request.output).path
 
     def _in_half(self, result: RepairResult, was_verified: bool) -> tuple[RepairResult, writer.Draft]:
@@ -167,7 +137,7 @@ class Writing:
             return _with_warning(
                 result, _REQUANTIZE, f"The error of the new scales was not measured: {accuracy.message}"
             )
-        if worst.share > _FAR_OFF:
+        if worst.share > precision.FAR_OFF:
             message = f"With the new scales, {worst.output} is off by {worst.share:.0%} on {accuracy.measured_on}."
             advice = "Judge it on real data with `--inputs`, or quantize the float model symmetrically."
             return _with_warning(result, _REQUANTIZE, message, advice)

@@ -30,6 +30,7 @@ LAYERS = """
     builders precision
     request
     files
+    proof
     writing
     report
     api config

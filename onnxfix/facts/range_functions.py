@@ -67,6 +67,16 @@ def _among_operands(node: Node, *operands: Range) -> Range:
     return union(*operands) if operands else ZERO
 
 
+@_range_of("Resize")
+def _resized(node: Node, x: Range) -> Range:
+    return x if picks_nearest(node) else _unbounded(node, x)
+
+
+def picks_nearest(resize: Node) -> bool:
+    """Whether every element of its output is one of its input."""
+    return resize.attr("mode") == "nearest" and resize.attr("coordinate_transformation_mode") != "tf_crop_and_resize"
+
+
 @_range_of(*ops.RANKING)
 def _ranked(node: Node, x: Range) -> Range:
     if any(map(may_be_empty, node.input(0).shape or ())):  # the greatest of no elements is -Inf

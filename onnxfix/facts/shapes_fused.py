@@ -104,6 +104,12 @@ def _quantized_pool(node: Node) -> Shape:
     return [batch, *sides, channels]
 
 
+@shape_of("QLinearConv", "QLinearMatMul")
+def _quantized_product(node: Node) -> Shape:
+    node.output.dtype = node.input(7).dtype
+    return _as_if(node, node.op.removeprefix("QLinear"), [node.input(0), node.input(3)])
+
+
 @_fused("QGemm")
 def _quantized_gemm(node: Node) -> Shape:
     node.output.dtype = node.input(8).dtype if node.optional(7) else dtypes.FLOAT

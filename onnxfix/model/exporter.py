@@ -17,12 +17,16 @@ from .importer import declared_facts
 
 MakeTensor = Callable[[np.ndarray, str], onnx.TensorProto]
 
+_FIRST_IR_WITH_INT4 = 10
+
 
 def export_model(model: Model, make_tensor: MakeTensor, *, no_unlisted: bool = False) -> onnx.ModelProto:
     """`no_unlisted` is for readers that ignore an initializer unless it is listed among the inputs."""
     result = onnx.ModelProto()
     _copy_except(model.proto, result, "graph", "functions")
     _Exporter(model, make_tensor, no_unlisted or model.proto.ir_version < 4).main_graph(result.graph)
+    if any(tensor.data_type == onnx.TensorProto.INT4 for tensor in result.graph.initializer):
+        result.ir_version = max(result.ir_version, _FIRST_IR_WITH_INT4)
     called = {(node.domain, node.op) for node in model.graph.walk() if node.body}
     result.functions.extend(f for f in model.proto.functions if (f.domain, f.name) in called)
     for entry in result.opset_import:

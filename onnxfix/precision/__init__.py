@@ -4,7 +4,8 @@
 """
 
 from .half import Lowered, to_half
-from .int8 import requantization_error
+from .int8 import FAR_OFF, requantization_error
 from .measuring import magnitudes_by_name
+from .retyping import widened
 
-__all__ = ["Lowered", "magnitudes_by_name", "requantization_error", "to_half"]
+__all__ = ["FAR_OFF", "Lowered", "magnitudes_by_name", "requantization_error", "to_half", "widened"]

@@ -5,33 +5,28 @@ measure in FP32 -> keep what can't be FP16 -> simulate -> keep what is to blame 
 
 from __future__ import annotations
 
-import math
-import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from ..engine.context import Context
 from ..facts import refresh
 from ..facts.cost import Sizes
-from ..model.dtypes import FLOAT16, FLOAT16_MAX
+from ..model.dtypes import FLOAT16
 from ..model.graph import Model, Node
 from ..model.weights import Spill
-from ..results import Accuracy, Finding, Fix, KeptNode, Magnitude, OutputError, Severity, Verification
+from ..results import Accuracy, Finding, Fix, KeptNode, Magnitude, OutputError, Verification
 from ..settings import Settings
 from ..targets import Target
 from ..verify.runtime import DoesNotRun
+from . import findings
 from .blame import to_blame
 from .casts import better_in_fp32
-from .layers import CONVERTIBLE, Layer, is_float_cast, key_of, layers_of, with_own_keys
+from .layers import Layer, is_float_cast, key_of, layers_of, with_own_keys
 from .measuring import Measurement, measure
 from .needs import Needs
+from .pins import can_pin, computes_sizes, name_for_flags
 from .retyping import HalfWeights, retyped
 from .simulation import LIMIT, Simulator, Straying
-
-CONVERSION, OVERFLOW, ACCURACY = "fp16-conversion", "fp16-overflow", "fp16-accuracy"
-
-_WRONG = 0.05  # of an output's magnitude
-_NOT_IN_A_FLAG = re.compile(r"[^\w./:-]", re.ASCII)
 
 
 @dataclass
@@ -65,28 +60,32 @@ class _Lowering:
             self._kept = needs.to_convert() if self._converts else needs.to_pin() if self._can_keep else {}
             simulator = Simulator(measured, self._weights, self._cast_io)
             model, straying = self._settle(measured, simulator)
-            findings = self._judge(straying, measured, simulator, needs)
+            accuracy = self._accuracy(measured, straying, simulator, needs)
+            found = self._judge(straying, measured, simulator, needs)
         except DoesNotRun as error:
             lowered = self._unmeasured(str(error).rstrip(". "))
             return replace(lowered, verification=Verification("not verified", f"onnxruntime cannot run it: {error}"))
-        lowered = self._with_record(model, self._accuracy(measured, straying, simulator, needs))
-        lowered.findings += findings
+        lowered = self._with_record(model, accuracy)
+        lowered.findings += found
         lowered.verification = Verification("verified", "in FP16", lowered.accuracy.runs, straying.differences)
+        if straying.worst > LIMIT:
+            lowered.verification = replace(lowered.verification, status="not verified", message="in FP16 it strays")
         return lowered
 
     # Deciding
 
     def _half(self) -> set[str]:
         """The keys of the layers that round."""
-        exempt = self._kept if self._converts else {*self._kept, *filter(_computes_sizes, self._layers)}
+        exempt = self._kept if self._converts else {*self._kept, *filter(computes_sizes, self._layers)}
         return {layer.key for layer in self._layers if layer not in exempt}
 
     def _settle(self, measured: Measurement, simulator: Simulator) -> tuple[Model, Straying]:
         """Keep more layers in FP32 until the outputs are close enough. Returns the model to write."""
         model = self._legal_model()
         straying = simulator.first_trial(self._half(), self._settings.inputs is None)
-        while straying.worst > LIMIT and self._can_keep and (blamed := self._blamed(measured, simulator)):
-            reason = f"in FP16 it makes '{straying.worst_tensor}' {_how_far(straying.worst)}"
+        can_blame = self._can_keep and not simulator.is_unstable
+        while straying.worst > LIMIT and can_blame and (blamed := self._blamed(measured, simulator)):
+            reason = f"in FP16 it makes '{straying.worst_tensor}' {findings.how_far(straying.worst)}"
             self._kept |= dict.fromkeys(blamed, reason)
             model = self._legal_model()
             straying = simulator.trial(self._half())
@@ -152,48 +151,26 @@ class _Lowering:
         return tuple(dict.fromkeys(KeptNode(at.label, op, why, at.index) for at, op, why in places if at))
 
     def _judge(self, straying: Straying, measured: Measurement, simulator: Simulator, needs: Needs) -> list[Finding]:
-        findings = []
-        if len(measured.model.graph.nodes) < len(self._model.graph.nodes) and not self._converts:
-            behind = {key_of(node) for node in measured.model.graph.walk()}
-            if layer := next((layer for layer in self._layers if layer.key not in behind), None):
-                message = "The layers behind a plugin could not be run, so they may overflow FP16 unseen."
-                findings.append(_finding(ACCURACY, "warning", message, "Compare the engine's outputs.", layer.node))
-        if straying.worst <= LIMIT:
-            return findings
-        harm = f"{straying.worst_tensor} {_how_far(straying.worst)}"
-        severity: Severity = "error" if straying.worst > _WRONG else "warning"
-        advice = "Scale these values in the model, or build in FP32."
-        if not self._can_keep:
-            advice += " From TensorRT 8.4, repair keeps such layers in FP32."
-        if self._settings.inputs is None:
-            advice += " This is on seeded inputs: `--inputs` measures on yours."
-        blamed = self._blamed(measured, simulator)
-        for layer in blamed:
-            for value in layer.tensors:
-                if (largest := needs.largest(value) or 0) > FLOAT16_MAX:
-                    message = (
-                        f"The tensor {value.name} reaches {largest:.6g}, which is infinite in FP16 and makes {harm}."
-                    )
-                    return [
-                        *findings,
-                        replace(_finding(OVERFLOW, severity, message, advice, layer.node), tensor=value.name),
-                    ]
-        others = f" and {len(blamed) - 1:,} more" if len(blamed) > 1 else ""
-        message = f"Rounding to FP16 at this node{others} makes {harm}."
-        return [*findings, _finding(ACCURACY, severity, message, advice, blamed[0].node if blamed else None)]
+        found = []
+        ran = set(map(key_of, measured.model.graph.walk()))
+        if not self._converts and (unseen := [layer for layer in self._layers if layer.key not in ran]):
+            found.append(findings.behind_plugin(unseen[0].node))
+        if simulator.is_unstable:
+            found.append(findings.unstable(straying))
+        elif straying.worst > LIMIT:
+            blamed, is_seeded = self._blamed(measured, simulator), self._settings.inputs is None
+            finding = findings.strays(straying, blamed, needs, self._can_keep, is_seeded)
+            calm = simulator.on_calmer_inputs(self._half()) if is_seeded and finding.severity == "error" else None
+            found.append(findings.unless_only_on_noise(finding, calm) if calm else finding)
+        return found
 
     def _unmeasured(self, cause: str) -> Lowered:
         accuracy = Accuracy("converted" if self._converts else "simulated", "nothing", message=cause)
-        advice = "Pass `--inputs` that the model takes."
         if self._converts and any(not layer.is_half for layer in self._layers if layer.is_heavy):
-            message = f"The model was not converted to FP16, since it does not run to be measured: {cause}."
-            lowered = Lowered(self._model, accuracy)
-            lowered.findings.append(_finding(CONVERSION, "error", message, f"{advice} Or build it in FP32."))
-            return lowered
+            return Lowered(self._model, accuracy, findings=[findings.not_converted(cause)])
         self._kept = Needs(self._model, self._layers, None, False).to_pin() if self._can_keep else {}
         lowered = Lowered(self._model, accuracy) if self._converts else self._with_record(self._model, accuracy)
-        message = f"FP16 may overflow unseen, since the model does not run to be measured: {cause}."
-        lowered.findings.append(_finding(ACCURACY, "warning", message, advice))
+        lowered.findings.append(findings.not_measured(cause))
         return lowered
 
     # Writing
@@ -201,10 +178,12 @@ class _Lowering:
     def _with_record(self, model: Model, accuracy: Accuracy) -> Lowered:
         if self._converts:
             return self._converted(model, accuracy)
-        pinned = [layer.node for layer in self._layers if layer in self._kept and _can_pin(layer)]
-        lowered = Lowered(model, accuracy, _first_names(pinned), is_changed=_name_for_flags(model, pinned))
+        pinned = [layer.node for layer in self._layers if layer in self._kept and can_pin(layer)]
+        lowered = Lowered(model, accuracy, _first_names(pinned), is_changed=name_for_flags(model, pinned))
         if new := sum(node.origin not in model.fp32 for node in pinned):
-            lowered.fixes.append(Fix(OVERFLOW, "", "", f"Pinned {new:,} of {len(self._layers):,} layers to FP32."))
+            lowered.fixes.append(
+                Fix(findings.OVERFLOW, "", "", f"Pinned {new:,} of {len(self._layers):,} layers to FP32.")
+            )
         return lowered
 
     def _converted(self, model: Model, accuracy: Accuracy) -> Lowered:
@@ -222,27 +201,9 @@ class _Lowering:
         messages += [
             f"The {'input' if value.is_input else 'output'} {value.name} is now FLOAT16." for value in retyped_io
         ]
-        return Lowered(model, accuracy, kept, [Fix(CONVERSION, "", "", text) for text in messages], is_changed=True)
-
-
-def _computes_sizes(layer: Layer) -> bool:
-    """TensorRT computes those on the host, in FP32."""
-    outputs = layer.node.outputs
-    return all(value.from_shape or value.is_constant for value in outputs) and layer.node.op != "ConstantOfShape"
-
-
-def _can_pin(layer: Layer) -> bool:
-    """An output type of FP32 is an error for a layer that gives truths or indices."""
-    return all(value.dtype in CONVERTIBLE for value in layer.node.outputs if value.name) and not _computes_sizes(layer)
-
-
-def _name_for_flags(model: Model, nodes: list[Node]) -> bool:
-    """The parser names a layer after its node, if that name is unique. Returns whether any needed a new one."""
-    uses = Counter(node.name for node in model.graph.walk())
-    unfit = [node for node in nodes if uses[node.name] > 1 or not node.name or _NOT_IN_A_FLAG.search(node.name)]
-    for node in unfit:
-        node.name = model.fresh(_NOT_IN_A_FLAG.sub("_", node.name or f"{node.op}_{node.output.name}"))
-    return bool(unfit)
+        return Lowered(
+            model, accuracy, kept, [Fix(findings.CONVERSION, "", "", text) for text in messages], is_changed=True
+        )
 
 
 def _first_names(nodes: list[Node]) -> list[str]:
@@ -257,14 +218,3 @@ def _neighbours(node: Node) -> list[Node]:
 
 def _shapes(feed: dict) -> dict[str, tuple[int, ...]]:
     return {name: array.shape for name, array in feed.items() if hasattr(array, "shape")}
-
-
-def _how_far(share: float) -> str:
-    return "infinite, NaN or of another shape" if math.isinf(share) else f"stray by {share:.1%}"
-
-
-def _finding(rule: str, severity: Severity, message: str, advice: str, node: Node | None = None) -> Finding:
-    finding = Finding(rule, severity, "result", "", "", message, False, advice=advice)
-    if node is None or (at := node.origin) is None:
-        return finding
-    return replace(finding, node=at.label, op=at.op, index=at.index, tensor=at.output, _origin=at.serial)

@@ -14,6 +14,8 @@ from .running import run
 from .samples import feeds_for, runnable_part
 from .simulation import share_off
 
+FAR_OFF = 0.25  # of an output's magnitude. Two quantizations of one model differ by some percent
+
 
 def requantization_error(original: Model, repaired: Model, settings: Settings) -> Accuracy:
     before, after = runnable_part(original), runnable_part(repaired)

@@ -14,7 +14,7 @@ from ..model.graph import Graph, Model, Node, Origin, Value
 from ..model.importer import stored_value
 from ..model.pruning import prune
 from ..model.weights import LARGE_TENSOR_BYTES, Spill, extent_of
-from .layers import CONVERTIBLE, Layer, is_float_cast, layer_of, takes_either_type
+from .layers import CONVERTIBLE, Layer, is_float_cast, layer_of, layers_of, takes_either_type
 
 _Copies = ChainMap[tuple[Value, int], Value]  # of tensors in another type; a subgraph sees those around it
 
@@ -50,6 +50,11 @@ def retyped(model: Model, half: Collection[str], weights: HalfWeights, cast_io: 
     model = copy_model(model)
     _Retyper(model, half, weights).run(cast_io)
     return model
+
+
+def widened(model: Model, spill: Spill) -> Model | None:
+    """A copy that computes in FP32 alone, behind the same inputs and outputs. None if the model does so already."""
+    return retyped(model, (), HalfWeights(spill)) if any(each.is_half for each in layers_of(model.graph)) else None
 
 
 def cast_node(model: Model, value: Value, dtype: int, origin: Origin | None) -> Node:

@@ -22,12 +22,17 @@ from .steps import expose, feed_results
 
 LIMIT = 0.01  # of an output's largest magnitude
 
+# Noise is unlike the data that a model was trained on, and may leave a few of its values on a knife's edge.
+_FEW, _NOT_FAR = 0.02, 0.1  # that share of an output's values, off by this share of its magnitude
+_AMPLIFIED = 4 * 2.0**-11  # four times what rounding does to an input
+
 
 @dataclass(frozen=True)
 class Straying:
     outputs: Mapping[str, float]
     judged: Mapping[str, float]  # the outputs, and what the steps read and give, where those were held
     differences: tuple[OutputDifference, ...]  # of the float outputs, in absolute terms
+    spread: float  # the largest share of a judged tensor's values that stray beyond the limit
 
     @property
     def worst(self) -> float:
@@ -43,6 +48,7 @@ class Simulator:
         self._measured, self._weights, self._cast_io = measured, weights, cast_io
         self.holds_steps = False  # whether it goes on from FP32's result at each step
         self.left_noise = False  # whether calmer inputs have replaced the seeded ones
+        self.is_unstable = False  # whether only a few values stray, on seeded inputs that unsettle FP32 too
 
     @property
     def caveats(self) -> str:
@@ -56,17 +62,24 @@ class Simulator:
     def first_trial(self, half: Collection[str], is_seeded: bool) -> Straying:
         """Where the model strays too far, it first rules out two causes that are no layer's fault."""
         straying = self._holding_steps_if_better(half)
-        if is_seeded and LIMIT < straying.worst < math.inf and self._is_chaotic():
-            model = self._measured.model
-            with suppress(DoesNotRun):
-                feeds = [calmer(feed) for feed in self._measured.feeds]
-                self._measured, self.left_noise = measure_on(model, feeds, self._weights), True
-                return self._holding_steps_if_better(half)
+        if not (is_seeded and LIMIT < straying.worst < math.inf):
+            return straying
+        sway = self.trial((), rounds_inputs=True).worst  # of the FP32 model itself
+        if sway > LIMIT and not _only_a_few(straying):
+            straying = self.on_calmer_inputs(half) or straying
+        self.is_unstable = sway > _AMPLIFIED and _only_a_few(straying)
         return straying
 
-    def _is_chaotic(self) -> bool:
-        """Whether even the FP32 model strays once its inputs are rounded, as a detector's boxes may on pure noise."""
-        return not self._measured.model.stated.ranges and self.trial((), rounds_inputs=True).worst > LIMIT
+    def on_calmer_inputs(self, half: Collection[str]) -> Straying | None:
+        """Go over to seeded inputs between 0 and 1, as many images are. None where that is done, or can't be."""
+        model = self._measured.model
+        if self.left_noise or model.stated.ranges:
+            return None
+        with suppress(DoesNotRun):
+            feeds = [calmer(feed) for feed in self._measured.feeds]
+            self._measured, self.left_noise = measure_on(model, feeds, self._weights), True
+            return self._holding_steps_if_better(half)
+        return None
 
     def _holding_steps_if_better(self, half: Collection[str]) -> Straying:
         self.holds_steps = False
@@ -96,7 +109,9 @@ class Simulator:
         floats = [value.name for value in measured.model.graph.outputs if value.dtype in FLOATS]
         sizes = {name: _magnitude(runs[0][0][name]) for name in floats}
         differences = (OutputDifference(name, outputs[name] * size, LIMIT * size) for name, size in sizes.items())
-        return Straying(outputs, judged, tuple(differences))
+        beyond = [name for name, share in judged.items() if share > LIMIT]
+        spread = max((_spread(old.get(name), new.get(name)) for name in beyond for old, new in runs), default=0)
+        return Straying(outputs, judged, tuple(differences), spread)
 
     def _judge_steps(self, old: Arrays, new: Arrays) -> dict[str, float]:
         shares: dict[str, float] = {}
@@ -121,6 +136,17 @@ def share_off(expected: Any, actual: Any) -> float:
         return math.inf
     error, magnitude = differences[0].error, differences[0].tolerance
     return error / magnitude if magnitude else math.inf if error else 0.0
+
+
+def _only_a_few(straying: Straying) -> bool:
+    return LIMIT < straying.worst <= _NOT_FAR and straying.spread <= _FEW
+
+
+def _spread(expected: Any, actual: Any) -> float:
+    if not isinstance(expected, np.ndarray) or expected.dtype.kind != "f" or expected.shape != np.shape(actual):
+        return 1
+    close = np.isclose(expected, actual, rtol=0, atol=LIMIT * _magnitude(expected), equal_nan=True)
+    return np.count_nonzero(~close) / max(expected.size, 1)
 
 
 def _magnitude(values: np.ndarray) -> float:

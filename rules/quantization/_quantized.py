@@ -5,6 +5,7 @@ from onnx import TensorProto
 
 from onnxfix import ops
 from onnxfix.engine import Builder, Node, Value, require
+from onnxfix.facts.range_functions import picks_nearest
 from onnxfix.idioms.axes import along
 from onnxfix.idioms.exact import is_half, largest_exact_integer, require_exact_as_float, with_range
 from onnxfix.idioms.formulas import plus
@@ -17,7 +18,7 @@ _RANGES = {
     TensorProto.INT4: (-8, 7), TensorProto.UINT4: (0, 15),
 }  # fmt: skip
 # These do the same to quantized values as to the floats that hold them.
-_MOVERS = (ops.MOVING - {"Split"}) | {"MaxPool"}
+_MOVERS = (ops.MOVING - {"Split"}) | {"MaxPool", "Resize"}
 
 
 def lose_int8(b: Builder, why: str = "", *, can_requantize: bool = True) -> None:
@@ -37,6 +38,8 @@ def quantizer(value: Value) -> Node | None:
 def source(value: Value) -> Value:
     """What a quantized tensor is a rearrangement of."""
     while not value.is_constant and (node := value.made_by(*_MOVERS)):
+        if node.op == "Resize" and not picks_nearest(node):
+            break
         value = node.input(0).current
     return value
 

@@ -217,7 +217,8 @@ def _dequantize_from_int8(node: Node, b: Builder) -> Replacement:
 
 def _dequantize_by_formula(node: Node, b: Builder) -> Value:
     y = dequantize_in_float(b, node)
-    if node.input(0).dtype != dtypes.INT32:  # a bias is float in the engine anyway
+    is_one_number = y.is_constant and y.size == 1
+    if node.input(0).dtype != dtypes.INT32 and not is_one_number:  # these are floats in the engine anyway
         _lose(node, b)
     return b.stored(y) if y.is_constant else y
 

@@ -151,3 +151,13 @@ def test_large_weights_are_converted_from_file_to_file(tmp_path):
     assert result.cost.after.bytes * 2 == result.cost.before.bytes == 600 * 600 * 4
     assert result.cost.after.multiply_adds == result.cost.before.multiply_adds == 600 * 600
     assert run(onnx.load(tmp_path / "m.onnx"), feed(proto))[0].dtype == np.float32
+
+
+def test_a_few_values_on_a_knifes_edge_cost_all_of_fp16_only_on_the_users_inputs():
+    proto = layers("a = Mul(h, steep) m = Tanh(a)", "float[64,64] x", steep=60.0)
+    proto.graph.initializer[1].CopyFrom(onnx.numpy_helper.from_array(np.eye(64, dtype=np.float32), "v"))
+    result, _ = repair(proto, "11.1", precision="fp16")
+    assert result.ok and result.accuracy.fp16_share == 1 and result.accuracy.errors[0].share > 0.01
+    assert [(finding.rule, finding.severity) for finding in result.remaining] == [("fp16-accuracy", "warning")]
+    accuracy, after = converted(proto, "11.1", inputs=feed(proto))
+    assert accuracy.fp16_share < 0.6 and straying(proto, after, feed(proto))[0] < 0.01

@@ -78,3 +78,16 @@ def test_a_close_call_at_a_ranking_is_no_fault():
     proto = model("(float[1,4000] x) => (float[1,300] v, int64[1,300] i) { s = Sigmoid(x) v, i = TopK(s, k) }", k=[300])
     result, _ = repair(proto, "8.2", precision="fp16", inputs={"x": random(1, 4000)}, cast_io=True)
     assert result.ok and result.remaining == [] and "close calls at TopK" in result.accuracy.message
+
+
+@pytest.mark.parametrize(("options", "severity"), [({}, "warning"), ({"ranges": {"x": (-3, 3)}}, "error")])
+def test_an_overflow_that_only_noise_shows_is_a_warning(options, severity):
+    proto = model("(float[256] x) => (float[256] y) { a = Mul(x, k) e = Exp(a) y = Log(e) }", k=8.0)
+    result, _ = repair(proto, "8.2", precision="fp16", **options)
+    assert [(finding.rule, finding.severity) for finding in result.remaining] == [("fp16-overflow", severity)]
+
+
+def test_a_model_in_fp16_is_verified_in_fp32_where_onnxruntime_rounds_the_two_unequally():
+    text = "(float16[1,16,4,64] x) => (float16[1,16,4,64] y) { a = Add(x, k) y = Softmax<axis=1>(a) }"
+    result, _ = repair(model(text, k=np.float16(1000)), "7.1", verify=True)
+    assert result.ok and result.verification.ok and "softmax-axis" in {fix.rule for fix in result.fixes}

@@ -35,6 +35,13 @@ def test_four_bit_weights_stay_four_bits(make, trt):
     assert has_int4(after) and "DequantizeLinear" in ops(after)
 
 
+def test_an_older_file_gets_the_opset_and_the_ir_version_that_int4_needs():
+    proto = product()
+    proto.ir_version, proto.opset_import[0].version = 7, 13
+    after = repaired(proto, "10.13")
+    assert has_int4(after) and (after.ir_version, after.opset_import[0].version) == (10, 21)
+
+
 def test_rtx_needs_no_offsets_for_negative_scales():
     assert ops(repaired(product(), "rtx")) == ["DequantizeLinear", "MatMul"]
 

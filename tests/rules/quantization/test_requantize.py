@@ -57,6 +57,15 @@ def test_no_limit_is_added_where_the_graph_proves_it():
     assert ops(after) == ["Relu", *PAIR, "Transpose", *PAIR]
 
 
+@pytest.mark.parametrize(("mode", "stays"), [("nearest", True), ("linear", False)])
+def test_quantized_values_that_are_resized_stay_int8_if_they_are_only_picked(mode, stays):
+    body = f'q = QuantizeLinear(x, s, z) r = Resize<mode="{mode}">(q, , twice) y = DequantizeLinear(r, s, z)'
+    proto = graph("float[1,2,4,4] x", body, s=0.02, z=np.uint8(57), twice=[1.0, 1, 2, 2])
+    result, after = repair(proto, "8.5", precision="int8")
+    assert (ops(after)[-5:] == [*PAIR, "Resize", *PAIR]) == stays
+    assert ("int8-lost" in {finding.rule for finding in result.remaining}) != stays
+
+
 def test_symmetric_pairs_are_left_alone():
     assert_left_alone(pair(np.int8(0)), "8.5", precision="int8")
     result, after = repair(pair(np.uint8(128)), "8.5", precision="int8")
