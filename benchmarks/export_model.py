@@ -1,4 +1,4 @@
-"""Export a detector as its users do: `export_model.py rt-detr|detr OUT.onnx`. It needs export-requirements.txt."""
+"""Export a model as its users do: `export_model.py NAME OUT.onnx`. It needs export-requirements.txt."""
 
 import os
 import shutil
@@ -41,6 +41,45 @@ def detr(output: Path) -> None:
     torch.onnx.export(Detections().eval(), example, output, input_names=["images"], output_names=["logits", "boxes"])
 
 
+def resnet_18(output: Path) -> None:
+    import timm
+
+    network = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    torch.onnx.export(network, (torch.zeros(1, 3, 224, 224),), output, input_names=["images"], output_names=["logits"])
+
+
+def whisper_encoder(output: Path) -> None:
+    from transformers import WhisperModel
+
+    encoder = WhisperModel.from_pretrained("openai/whisper-tiny").encoder.eval()
+    torch.onnx.export(encoder, (torch.zeros(1, 80, 3000),), output, input_names=["features"], output_names=["states"])
+
+
+def t5(output: Path) -> None:
+    """The first two layers of T5-small's encoder and of its decoder, with dynamic lengths and no cache."""
+    from transformers import T5ForConditionalGeneration
+
+    class Logits(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.t5 = T5ForConditionalGeneration.from_pretrained(
+                "google-t5/t5-small", num_layers=2, num_decoder_layers=2
+            )
+
+        def forward(self, source: torch.Tensor, mask: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+            return self.t5(input_ids=source, attention_mask=mask, decoder_input_ids=target, use_cache=False).logits
+
+    lengths = {"input_ids": "source", "attention_mask": "source", "decoder_input_ids": "target"}
+    example = tuple(torch.ones(2, 5 + (length == "source"), dtype=torch.long) for length in lengths.values())
+    dynamic = [{0: "batch", 1: length} for length in lengths.values()]
+    with torch.no_grad():
+        torch.onnx.export(
+            Logits().eval(), example, output, input_names=list(lengths), output_names=["logits"], dynamic_shapes=dynamic
+        )
+
+
+EXPORTS = {"rt-detr": rt_detr, "detr": detr, "resnet-18": resnet_18, "whisper": whisper_encoder, "t5": t5}
+
 if __name__ == "__main__":
     name, path = sys.argv[1:]
-    {"rt-detr": rt_detr, "detr": detr}[name](Path(path).resolve())
+    EXPORTS[name](Path(path).resolve())

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import os
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
+import half
 from models import make
+from timing import BIN, Cost, measure, median
 
-BIN = Path(sys.executable).parent
 UNVERIFIED, ALL_RELEASES = "repair --no-verify", "check --trt all"
 WORK = {
     "one block": ["import onnx", UNVERIFIED],
@@ -30,14 +26,6 @@ WORK = {
     "piper": ["check", "trtcheck"],
     "Faster R-CNN": ["check", ALL_RELEASES],
 }
-# An installed package has its bytecode, and a checkout gets it from the first run.
-ENVIRONMENT = {name: content for name, content in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
 
 
 def commands(model: Path, output: Path) -> dict[str, list[object]]:
@@ -54,21 +42,6 @@ def commands(model: Path, output: Path) -> dict[str, list[object]]:
     }
 
 
-def measure(name: str, command: list[object]) -> Cost:
-    """Wall time, CPU time, and the peak resident memory of the process or of its largest child."""
-    with tempfile.TemporaryFile() as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=ENVIRONMENT)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        has_findings = process.returncode == 1 and "check" in name
-        if process.returncode and not has_findings:
-            log.seek(0)
-            sys.exit(f"{name} failed:\n{log.read().decode(errors='replace')}")
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
-
-
 def costs_on(name: str, runs: int, exporter: Path | None) -> dict[str, Cost]:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "out.onnx")
@@ -80,7 +53,7 @@ def costs_on(name: str, runs: int, exporter: Path | None) -> dict[str, Cost]:
                 costs.append(measure(work, lines[work]))
                 for written in output.parent.glob("out.onnx*"):
                     written.unlink()
-    return {work: Cost(*map(statistics.median, zip(*costs, strict=True))) for work, costs in samples.items()}
+    return {work: median(costs) for work, costs in samples.items()}
 
 
 def ratios(costs: dict[str, dict[str, Cost]]) -> Iterator[tuple[str, float, str]]:
@@ -111,22 +84,32 @@ def ratios(costs: dict[str, dict[str, Cost]]) -> Iterator[tuple[str, float, str]
         yield "`--trt all`, Faster R-CNN: CPU time over one check's", checks, "at most 6"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--only", nargs="+", choices=WORK, default=WORK, metavar="MODEL", help=f"of {list(WORK)}")
-    parser.add_argument("--exporter", type=Path, help="a Python that has export-requirements.txt")
-    arguments = parser.parse_args()
+def print_tables(names: list[str], runs: int, exporter: Path | None) -> None:
     costs = {}
     print("| Model | Work | Seconds | CPU seconds | MB |\n| --- | --- | ---: | ---: | ---: |", flush=True)
-    for name in arguments.only:
-        costs[name] = costs_on(name, arguments.runs, arguments.exporter)
+    for name in names:
+        costs[name] = costs_on(name, runs, exporter)
         for work, cost in costs[name].items():
             figures = f"{cost.seconds:.2f} | {cost.cpu_seconds:.2f} | {cost.megabytes:,.0f}"
             print(f"| {name} | {work} | {figures} |", flush=True)
     print("\n| Ratio | Measured | Goal |\n| --- | ---: | --- |")
     for title, ratio, goal in ratios(costs):
         print(f"| {title} | {ratio:.2f} | {goal} |")
+
+
+def main() -> None:
+    models = list(dict.fromkeys([*WORK, *half.INPUTS]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--only", nargs="+", choices=models, default=models, metavar="MODEL", help=f"of {models}")
+    parser.add_argument("--part", choices=("speed", "fp16"), help="only these tables")
+    parser.add_argument("--exporter", type=Path, help="a Python that has export-requirements.txt")
+    parser.add_argument("--converters", type=Path, help="a Python that has converters-requirements.txt")
+    given = parser.parse_args()
+    if given.part != "fp16" and (names := [name for name in given.only if name in WORK]):
+        print_tables(names, given.runs, given.exporter)
+    if given.part != "speed" and (names := [name for name in given.only if name in half.INPUTS]):
+        half.print_tables(names, given.runs, given.exporter, given.converters)
 
 
 if __name__ == "__main__":

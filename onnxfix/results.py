@@ -9,6 +9,7 @@ from typing import Literal
 
 Severity = Literal["error", "warning", "info"]
 Stage = Literal["parse", "build", "result"]
+MeasuredOn = Literal["given inputs", "seeded inputs", "nothing"]
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,7 @@ class Accuracy:
     """What `precision` costs, as it was measured in onnxruntime."""
 
     method: Literal["converted", "simulated", "requantized"]  # to FP16; as an FP16 builder may round; to INT8
-    measured_on: Literal["given inputs", "seeded inputs", "nothing"]
+    measured_on: MeasuredOn
     runs: tuple[Mapping[str, tuple[int, ...]], ...] = ()  # the input shapes of each run
     errors: tuple[OutputError, ...] = ()
     fp16_share: float | None = None  # of the multiply-adds, where the model has any

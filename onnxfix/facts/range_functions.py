@@ -26,6 +26,7 @@ _FUNCTIONS: dict[str, RangeFunction] = {}
 _WITHOUT_DATA = ops.ARG_REDUCTIONS | ops.MEASURING | {"ConstantOfShape", "EyeLike", "NonMaxSuppression", "NonZero"}
 _DATA_FIRST = ops.MOVING | ops.RANKING | ops.REDUCTIONS | ops.CASTS | {"CumSum", "Resize", "Trilu", "Upsample"}
 _DATA_POSITIONS = {"OneHot": (2,), "Pad": (0, 2), **dict.fromkeys(ops.SCATTERING, (0, 2))}
+_HALF_ROUNDING = Range(1 - 2**-7, 1 + 2**-7)  # the most that rounding to 16 bits scales a number by
 _LARGEST_INTEGER_EXPONENT = 15  # whose power of any integer still fits a Python float
 _LARGEST_EXPONENT = {dtypes.FLOAT16: 11, dtypes.FLOAT: 88, dtypes.DOUBLE: 709}  # that Exp takes without overflowing
 
@@ -405,10 +406,12 @@ _range_of("HardSigmoid", "Sigmoid", "Softmax")(partial(_saturating, 0))
 
 @_range_of("QuantizeLinear")
 def _quantized(node: Node, x: Range, scale: Range, zero: Range = ZERO) -> Range:
-    """Only this much is sure: what is not negative stays at the zero point or above it."""
-    steps = type_range(node.output.dtype)
-    keeps_sign = steps.whole and x.low >= 0 and scale.low > 0 and not x.may_be_nan
-    return steps.between(zero.low, steps.high) if keeps_sign else steps
+    room = type_range(node.output.dtype)
+    if not (room.whole and x.is_finite and scale.is_finite and scale.low > 0):
+        return room
+    quotient = _multiply(_multiply(x, Range(1 / scale.high, 1 / scale.low)), _HALF_ROUNDING)
+    steps = _add(_rounded(np.rint, node, quotient), zero)
+    return room.between(*np.clip([steps.low, steps.high], room.low, room.high).tolist())
 
 
 @_range_of("DequantizeLinear")

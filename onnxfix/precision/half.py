@@ -26,6 +26,7 @@ from .measuring import Measurement, measure
 from .needs import Needs
 from .pins import can_pin, computes_sizes, name_for_flags
 from .retyping import HalfWeights, retyped
+from .samples import shapes_of
 from .simulation import LIMIT, Simulator, Straying
 
 
@@ -82,7 +83,9 @@ class _Lowering:
     def _settle(self, measured: Measurement, simulator: Simulator) -> tuple[Model, Straying]:
         """Keep more layers in FP32 until the outputs are close enough. Returns the model to write."""
         model = self._legal_model()
-        straying = simulator.first_trial(self._half(), self._settings.inputs is None)
+        straying = simulator.first_trial(
+            self._half(), self._settings.inputs is None, self._multiply_adds(measured).total()
+        )
         can_blame = self._can_keep and not simulator.is_unstable
         while straying.worst > LIMIT and can_blame and (blamed := self._blamed(measured, simulator)):
             reason = f"in FP16 it makes '{straying.worst_tensor}' {findings.how_far(straying.worst)}"
@@ -127,7 +130,7 @@ class _Lowering:
     # Telling
 
     def _multiply_adds(self, measured: Measurement) -> Counter[Node]:
-        sizes = Sizes(self._model.graph, _shapes(measured.feeds[0]))
+        sizes = Sizes(self._model.graph, shapes_of(measured.feeds[0]))
         return Counter({node: sizes.multiply_adds(node) for node in self._model.graph.walk()})
 
     def _accuracy(self, measured: Measurement, straying: Straying, simulator: Simulator, needs: Needs) -> Accuracy:
@@ -137,7 +140,7 @@ class _Lowering:
         return Accuracy(
             "converted" if self._converts else "simulated",
             "seeded inputs" if self._settings.inputs is None else "given inputs",
-            tuple(map(_shapes, measured.feeds)),
+            tuple(map(shapes_of, measured.feeds)),
             tuple(OutputError(name, share) for name, share in straying.outputs.items()),
             in_half / work.total() if work.total() else None,
             self._kept_nodes(),
@@ -214,7 +217,3 @@ def _neighbours(node: Node) -> list[Node]:
     producers = [value.producer for value in node.reads() if value.producer and value.dtype == FLOAT16]
     inner = [each for graph in node.subgraphs for each in graph.walk()]
     return [*producers, *inner, *(user for value in node.outputs if value.dtype == FLOAT16 for user in value.users)]
-
-
-def _shapes(feed: dict) -> dict[str, tuple[int, ...]]:
-    return {name: array.shape for name, array in feed.items() if hasattr(array, "shape")}

@@ -7,32 +7,37 @@ import numpy as np
 from ..model.dtypes import FLOAT
 from ..model.graph import Model, Node, Value
 from ..model.weights import Spill
-from ..results import Accuracy, OutputError
+from ..results import Accuracy, MeasuredOn, OutputError
 from ..settings import Settings
 from ..verify.runtime import DoesNotRun
-from .running import run
-from .samples import feeds_for, runnable_part
+from .running import Arrays, run
+from .samples import calmer, feeds_for, runnable_part, shapes_of
 from .simulation import share_off
 
 FAR_OFF = 0.25  # of an output's magnitude. Two quantizations of one model differ by some percent
 
 
 def requantization_error(original: Model, repaired: Model, settings: Settings) -> Accuracy:
-    before, after = runnable_part(original), runnable_part(repaired)
-    _quantize_as_the_cache_says(after)
     with Spill() as spill:
         try:
-            feeds = feeds_for(before, settings, spill)
-            runs = list(zip(run(before, feeds, spill), run(after, feeds, spill), strict=True))
+            feeds = feeds_for(runnable_part(original), settings, spill)
+            errors, message = _errors(original, repaired, feeds, spill), ""
+            is_guess = settings.inputs is None and not original.stated.ranges
+            if is_guess and any(each.share > FAR_OFF for each in errors):
+                errors = _errors(original, repaired, [calmer(feed) for feed in feeds], spill)
+                message = "those lay between 0 and 1, as on noise it strays far, so check it with `--inputs`"
         except DoesNotRun as error:
             return Accuracy("requantized", "nothing", message=str(error))
+    measured_on: MeasuredOn = "seeded inputs" if settings.inputs is None else "given inputs"
+    return Accuracy("requantized", measured_on, tuple(map(shapes_of, feeds)), errors, message=message)
+
+
+def _errors(original: Model, repaired: Model, feeds: list[Arrays], spill: Spill) -> tuple[OutputError, ...]:
+    before, after = runnable_part(original), runnable_part(repaired)
+    _quantize_as_the_cache_says(after)
+    runs = list(zip(run(before, feeds, spill), run(after, feeds, spill), strict=True))
     names = [name for name in runs[0][0] if name in runs[0][1]]
-    return Accuracy(
-        "requantized",
-        "seeded inputs" if settings.inputs is None else "given inputs",
-        tuple({name: np.shape(array) for name, array in feed.items()} for feed in feeds),
-        tuple(OutputError(name, max(share_off(old[name], new[name]) for old, new in runs)) for name in names),
-    )
+    return tuple(OutputError(name, max(share_off(old[name], new[name]) for old, new in runs)) for name in names)
 
 
 def _quantize_as_the_cache_says(model: Model) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from .samples import feeds_for, plain_feed, runnable_part
 from .steps import Step, expose, steps_of
 
 _NOT_REACHED = -1.0
+_BLANK = 0.01  # of a probability
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Measurement:
     results: list[Arrays]  # for each feed: the outputs, and the tensors around each step
     steps: list[Step]
     magnitudes: dict[str, float]  # by the tensor's key. Infinities, as in a mask, are left out
+    skips_blanks: bool = False  # see `_before_blank_outputs`
 
     def largest(self, value: Value) -> float | None:
         """None where no run reached the tensor."""
@@ -50,7 +52,11 @@ def _keeps_values(node: Node) -> bool:
 
 def measure(model: Model, settings: Settings, weights: HalfWeights) -> Measurement:
     """Raises `DoesNotRun`, or `OnnxfixError` if it is the user's inputs that it does not run on."""
-    part = runnable_part(model)
+    measured = _first_measurement(runnable_part(model), settings, weights)
+    return measured if settings.inputs is not None else _before_blank_outputs(measured, weights)
+
+
+def _first_measurement(part: Model, settings: Settings, weights: HalfWeights) -> Measurement:
     if (feed := plain_feed(part, settings)) is not None:
         with suppress(DoesNotRun):
             measured = measure_on(part, [feed], weights)
@@ -63,6 +69,24 @@ def measure(model: Model, settings: Settings, weights: HalfWeights) -> Measureme
             raise
         cause = str(error).rstrip(". ")
         raise OnnxfixError(f"The model does not run on the given inputs: {cause}. Give inputs that it takes.") from None
+
+
+def _before_blank_outputs(measured: Measurement, weights: HalfWeights) -> Measurement:
+    """In noise a detector finds nothing, and 1% of a probability of 1e-8 is no yardstick. So judge its logits."""
+    graph, logits = measured.model.graph, {}
+    for output in graph.outputs:
+        value = output
+        while value.producer and _keeps_values(value.producer):
+            value = value.producer.input(0)
+        if (sigmoid := value.made_by("Sigmoid")) and 0 <= measured.magnitudes.get(value.key, -1) < _BLANK:
+            logits[output] = sigmoid.input(0)
+    if not logits:
+        return measured
+    graph.outputs = list(dict.fromkeys(logits.get(output, output) for output in graph.outputs))
+    for value in graph.outputs:
+        value.is_output = True
+    again = measure_on(measured.model, measured.feeds, weights)
+    return replace(again, magnitudes=measured.magnitudes, skips_blanks=True)
 
 
 def measure_on(model: Model, feeds: list[Arrays], weights: HalfWeights) -> Measurement:

@@ -87,6 +87,10 @@ def plain_feed(model: Model, settings: Settings) -> Arrays | None:
     return draw_feed(ports, shapes, Hints(model.proto, ports), "varied", seed=0)
 
 
+def shapes_of(feed: Arrays) -> dict[str, Shape]:
+    return {name: array.shape for name, array in feed.items() if isinstance(array, np.ndarray)}
+
+
 def calmer(feed: Arrays) -> Arrays:
     """The feed with numbers between 0 and 1 in place of its noise. A float mask stays."""
     rng = np.random.default_rng(0)

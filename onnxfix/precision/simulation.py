@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,9 @@ from .steps import expose, feed_results
 LIMIT = 0.01  # of an output's largest magnitude
 
 # Noise is unlike the data that a model was trained on, and may leave a few of its values on a knife's edge.
-_FEW, _NOT_FAR = 0.02, 0.1  # that share of an output's values, off by this share of its magnitude
+_FEW, _NOT_FAR = 0.02, 0.05  # that share of an output's values, off by this share of its magnitude
 _AMPLIFIED = 4 * 2.0**-11  # four times what rounding does to an input
+_MUCH_WORK = 10**9  # multiply-adds. A smaller model loses little in FP32, so it is held to the limit anyway
 
 
 @dataclass(frozen=True)
@@ -56,18 +57,20 @@ class Simulator:
         caveats = {
             "those lay between 0 and 1, as on noise even FP32 strays, so check it with `--inputs`": self.left_noise,
             f"close calls at {steps} may go the other way, so both went on from FP32's": self.holds_steps,
+            "a Sigmoid that found nothing in those was judged by its input": self._measured.skips_blanks,
         }
         return "; ".join(text for text, applies in caveats.items() if applies)
 
-    def first_trial(self, half: Collection[str], is_seeded: bool) -> Straying:
+    def first_trial(self, half: Collection[str], is_seeded: bool, multiply_adds: int) -> Straying:
         """Where the model strays too far, it first rules out two causes that are no layer's fault."""
         straying = self._holding_steps_if_better(half)
         if not (is_seeded and LIMIT < straying.worst < math.inf):
             return straying
         sway = self.trial((), rounds_inputs=True).worst  # of the FP32 model itself
-        if sway > LIMIT and not _only_a_few(straying):
+        may_excuse = sway > _AMPLIFIED and multiply_adds >= _MUCH_WORK
+        if sway > LIMIT and not (may_excuse and _only_a_few(straying)):
             straying = self.on_calmer_inputs(half) or straying
-        self.is_unstable = sway > _AMPLIFIED and _only_a_few(straying)
+        self.is_unstable = may_excuse and _only_a_few(straying)
         return straying
 
     def on_calmer_inputs(self, half: Collection[str]) -> Straying | None:
@@ -77,7 +80,8 @@ class Simulator:
             return None
         with suppress(DoesNotRun):
             feeds = [calmer(feed) for feed in self._measured.feeds]
-            self._measured, self.left_noise = measure_on(model, feeds, self._weights), True
+            measured = replace(measure_on(model, feeds, self._weights), skips_blanks=self._measured.skips_blanks)
+            self._measured, self.left_noise = measured, True
             return self._holding_steps_if_better(half)
         return None
 

@@ -52,6 +52,16 @@ def assert_proofs_hold(seed, steps, element, x, **weights):
         assert proved.may_be_inf or not np.isinf(array).any(), where
 
 
+@pytest.mark.parametrize("zero", [np.int8(-128), np.int8(0), np.uint8(57)])
+@pytest.mark.parametrize("before", ["Identity(x)", "Relu(x)", "Tanh(x)"])
+def test_what_is_proved_of_quantized_values_holds_and_is_tight(zero, before):
+    body = f"t = {before} q = QuantizeLinear(t, s, z) y = DequantizeLinear(q, s, z)"
+    text, constants = f"(float[2] x) => (float[2] y) {{ {body} }}", {"s": 0.03, "z": zero}
+    (ends,) = run(model(text, **constants), {"x": np.float32([-100, 100])})
+    proved = range_at_output(text, **constants)
+    assert ends[0] - 0.031 <= proved.low <= ends[0] and ends[1] <= proved.high <= ends[1] + 0.031
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_what_is_proved_of_floats_holds(seed):
     x = np.concatenate([np.random.default_rng(seed).standard_normal(200) * 3, [0, -0.0, 1, -1, 100, -100]])

@@ -153,11 +153,26 @@ def test_large_weights_are_converted_from_file_to_file(tmp_path):
     assert run(onnx.load(tmp_path / "m.onnx"), feed(proto))[0].dtype == np.float32
 
 
-def test_a_few_values_on_a_knifes_edge_cost_all_of_fp16_only_on_the_users_inputs():
-    proto = layers("a = Mul(h, steep) m = Tanh(a)", "float[64,64] x", steep=60.0)
-    proto.graph.initializer[1].CopyFrom(onnx.numpy_helper.from_array(np.eye(64, dtype=np.float32), "v"))
-    result, _ = repair(proto, "11.1", precision="fp16")
-    assert result.ok and result.accuracy.fp16_share == 1 and result.accuracy.errors[0].share > 0.01
+def on_a_knifes_edge(rows):
+    text = f"(float[{rows},1024] x) => (float[{rows},1024] y) {{ h = MatMul(x, w) a = Mul(h, steep) y = Tanh(a) }}"
+    return model(text, w=random(1024, 1024) / 32, steep=20.0)
+
+
+def test_a_few_stray_values_that_only_noise_shows_do_not_cost_a_large_model_its_fp16():
+    result, _ = repair(on_a_knifes_edge(1024), "11.1", precision="fp16")
+    assert result.ok and result.accuracy.fp16_share == 1 and 0.01 < result.accuracy.errors[0].share < 0.05
     assert [(finding.rule, finding.severity) for finding in result.remaining] == [("fp16-accuracy", "warning")]
-    accuracy, after = converted(proto, "11.1", inputs=feed(proto))
-    assert accuracy.fp16_share < 0.6 and straying(proto, after, feed(proto))[0] < 0.01
+
+
+@pytest.mark.parametrize(("rows", "options"), [(256, {}), (1024, {"inputs": {"x": random(1024, 1024)}})])
+def test_a_small_model_and_the_users_inputs_are_held_to_the_limit(rows, options):
+    accuracy, _ = converted(on_a_knifes_edge(rows), "11.1", **options)
+    assert accuracy.fp16_share == 0 and accuracy.errors[0].share < 0.01
+
+
+def test_a_detector_that_finds_nothing_in_noise_is_judged_by_its_logits():
+    text = "(float[8,64] x) => (float[8,64] y) { h = MatMul(x, w) logits = Sub(h, k) y = Sigmoid(logits) }"
+    proto = model(text, w=WEIGHTS["w"], k=40.0)
+    accuracy, _ = converted(proto, "11.1")
+    assert accuracy.fp16_share == 1 and [error.output for error in accuracy.errors] == ["logits"]
+    assert [error.output for error in converted(proto, "11.1", inputs=feed(proto))[0].errors] == ["y"]

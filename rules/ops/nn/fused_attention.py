@@ -5,8 +5,8 @@ it takes this Attention for ONNX's own, whose inputs mean something else. The fi
 still to deploy the file as it was before that optimizer.
 """
 
+import math
 from collections.abc import Iterator
-from functools import reduce
 from itertools import accumulate
 
 from onnxfix.engine import Builder, Context, Dim, Node, Problem, Replacement, Value, require
@@ -42,15 +42,19 @@ def _outside_positions(b: Builder, mask: Value, scores: Value) -> Value:
     return is_padding(b, scores, ends) | ~is_padding(b, scores, starts)
 
 
-def _padding_mask(node: Node, b: Builder, mask: Value, scores: Value) -> Value:
-    """The term to add to the scores, for positions per sample or a mask of 0 and 1."""
+def _with_padding_masked(node: Node, b: Builder, mask: Value, scores: Value) -> Value:
+    """The mask holds positions for each sample, or else 0 and 1."""
     if mask.rank == 1:
         hidden = _outside_positions(b, b.cast(mask, dtypes.INT64), scores)
     else:
         require(mask.rank < 4, "its mask is 4-D")
         batch, *rest = mask.dims  # [batch, keys] or [batch, queries, keys]
         hidden = b.reshape(mask, [batch, *at_rank(rest, 3)]) < 1
-    return additive_mask(b, hidden, scores, node.attr("mask_filter_value", -10_000.0))
+    amount = node.attr("mask_filter_value", -10_000.0)
+    if scores.dtype == dtypes.FLOAT16 and -math.inf < amount < -dtypes.FLOAT16_MAX:
+        # onnxruntime adds it in FP32, where it swallows the score. As -Inf it would make NaN of a row of padding.
+        return b.Where(hidden, -dtypes.FLOAT16_MAX, scores)
+    return scores + additive_mask(b, hidden, scores, amount)
 
 
 def _lies_ahead(b: Builder, scores: Value, cached: Dim) -> Value:
@@ -64,13 +68,11 @@ def _lies_ahead(b: Builder, scores: Value, cached: Dim) -> Value:
 
 def _attend(node: Node, b: Builder, query: Value, key: Value, value: Value, cached: Dim, mask: Value | None) -> Value:
     """Attention over split heads, where the first `cached` keys come from the cache."""
-    scores = scaled_scores(b, query, key, node.attr("scale"))
-    masks = [_padding_mask(node, b, mask, scores)] if mask else []
+    scores = plus(scaled_scores(b, query, key, node.attr("scale")), node.optional(_SCORE_BIAS))
+    if mask:
+        scores = _with_padding_masked(node, b, mask, scores)
     if node.attr("unidirectional"):
-        masks.append(additive_mask(b, _lies_ahead(b, scores, cached), scores))
-    if masks:
-        scores = scores + reduce(b.Add, masks)
-    scores = plus(scores, node.optional(_SCORE_BIAS))
+        scores = scores + additive_mask(b, _lies_ahead(b, scores, cached), scores)
     return join_heads(b, b.Softmax(scores, axis=3) @ value)
 
 

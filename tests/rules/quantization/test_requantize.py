@@ -62,7 +62,7 @@ def test_quantized_values_that_are_resized_stay_int8_if_they_are_only_picked(mod
     body = f'q = QuantizeLinear(x, s, z) r = Resize<mode="{mode}">(q, , twice) y = DequantizeLinear(r, s, z)'
     proto = graph("float[1,2,4,4] x", body, s=0.02, z=np.uint8(57), twice=[1.0, 1, 2, 2])
     result, after = repair(proto, "8.5", precision="int8")
-    assert (ops(after)[-5:] == [*PAIR, "Resize", *PAIR]) == stays
+    assert ([op for op in ops(after) if op != "Clip"] == [*PAIR, "Resize", *PAIR]) == stays
     assert ("int8-lost" in {finding.rule for finding in result.remaining}) != stays
 
 

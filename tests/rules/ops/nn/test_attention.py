@@ -92,6 +92,13 @@ def test_fused_transformer_operators(body):
     assert_repaired(proto, "8.2", feeds=given)
 
 
+def test_a_row_of_padding_stays_finite_in_fp16():
+    body = "y = com.microsoft.Attention<num_heads=2, mask_filter_value=-3.4e38>(q, w, c, m)"
+    weights = {name: WEIGHTS[name].astype(np.float16) for name in "wc"}
+    proto = graph("float16[N,4,12] q, int32[N,4] m", body, outputs="float16 y", **weights)
+    assert_repaired(proto, "8.6", "fused-attention", [feed(proto, 2, m=[[0, 0, 0, 0], [1, 1, 0, 0]])])
+
+
 def test_fused_convolution():
     body = 'y = com.microsoft.FusedConv<activation="Clip", activation_params=[0.0, 0.5], pads=[1,1,1,1]>(x, w, c, x)'
     repaired(graph("float[N,2,H,W] x", body, w=random(2, 2, 3, 3), c=random(2)), "7.2", "fused-operators")
