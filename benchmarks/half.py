@@ -66,7 +66,7 @@ def rows_of(name: str, runs: int, exporter: Path | None, peers: Path) -> dict[st
 
 def print_tables(names: list[str], runs: int, exporter: Path | None, peers: Path | None) -> None:
     peers = peers or environment("converters")
-    print("\n| Model | Converter | Error | In FP16 | Seconds | MB | Time and memory over AutoCast's |")
+    print("\n| Model | Converter | Error: normal, uniform | In FP16 | Seconds | MB | Time and memory over AutoCast's |")
     print("| --- | --- | ---: | ---: | ---: | ---: | --- |", flush=True)
     for name in names:
         rows = rows_of(name, runs, exporter, peers)

@@ -18,6 +18,7 @@ import pytest
 from onnxfix import cli, config
 from onnxfix.report import reference
 from tests.cli.support import onnxfix
+from tests.rules.quantization.quantizer import quantized
 from tests.support import SAMPLES, model, random
 
 ROOT = Path(__file__).parent.parent
@@ -53,6 +54,7 @@ def test_what_a_page_shows_works(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(SAMPLES, "sample_models", ignore=shutil.ignore_patterns("*.trt*"))
     onnx.save(model("(float[N,3,H,W] input) => (float[N,3,H,W] y) { y = Relu(input) }", 11), "model.onnx")
+    onnx.save(quantized(), "quantized.onnx")
     np.savez("inputs.npz", input=random(2, 3, 64, 64))
     Path("build.log").write_text(LOG)
     Path("onnxfix.toml").write_text(blocks(page, "toml")[0] if page.name == "configuration.md" else 'trt = "8.2"')
