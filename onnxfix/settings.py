@@ -111,7 +111,7 @@ def _arrays(value: Any) -> Any:
 def one_of(*choices: str) -> Kind:
     def read(value: Any) -> str:
         if str(value).lower() not in choices:
-            raise ValueError(f"takes {' or '.join(choices)}, not {value!r}")
+            raise ValueError(f"takes {', '.join(choices[:-1])} or {choices[-1]}, not {value!r}")
         return str(value).lower()
 
     return Kind(read)

@@ -54,7 +54,8 @@ def test_what_a_page_shows_works(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(SAMPLES, "sample_models", ignore=shutil.ignore_patterns("*.trt*"))
     onnx.save(model("(float[N,3,H,W] input) => (float[N,3,H,W] y) { y = Relu(input) }", 11), "model.onnx")
-    onnx.save(quantized(), "quantized.onnx")
+    if page.name == "precision.md":
+        onnx.save(quantized(), "quantized.onnx")
     np.savez("inputs.npz", input=random(2, 3, 64, 64))
     Path("build.log").write_text(LOG)
     Path("onnxfix.toml").write_text(blocks(page, "toml")[0] if page.name == "configuration.md" else 'trt = "8.2"')

@@ -5,6 +5,7 @@ measure in FP32 -> keep what can't be FP16 -> simulate -> keep what is to blame 
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
@@ -163,6 +164,8 @@ class _Lowering:
         elif straying.worst > LIMIT:
             blamed, is_seeded = self._blamed(measured, simulator), self._settings.inputs is None
             finding = findings.strays(straying, blamed, needs, self._can_keep, is_seeded)
+            if simulator.left_noise and math.isfinite(straying.worst):  # even FP32 strays on seeded inputs
+                finding = replace(finding, severity="warning")
             calm = simulator.on_calmer_inputs(self._half()) if is_seeded and finding.severity == "error" else None
             found.append(findings.unless_only_on_noise(finding, calm) if calm else finding)
         return found

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.edges import run_as_fp16
-from tests.support import model, ops, random, repair, run
+from tests.support import SAMPLES, model, ops, random, repair, run
 
 BOXES = {"w": np.float32([400, 30]), "h": np.float32([400, 20]), "inter": np.float32([20000, 60])}
 
@@ -91,3 +91,8 @@ def test_a_model_in_fp16_is_verified_in_fp32_where_onnxruntime_rounds_the_two_un
     text = "(float16[1,16,4,64] x) => (float16[1,16,4,64] y) { a = Add(x, k) y = Softmax<axis=1>(a) }"
     result, _ = repair(model(text, k=np.float16(1000)), "7.1", verify=True)
     assert result.ok and result.verification.ok and "softmax-axis" in {fix.rule for fix in result.fixes}
+
+
+def test_a_model_that_noise_unsettles_even_in_fp32_gets_a_warning():
+    result, _ = repair(SAMPLES / "ssd_mobilenet.onnx", "8.2", precision="fp16")
+    assert [(finding.rule, finding.severity) for finding in result.remaining] == [("fp16-accuracy", "warning")]
