@@ -48,7 +48,8 @@ SEQUENCES = _ops("""
     SequenceMap SplitToSequence
 """)  # they make or read a list of tensors
 MEASURING = _ops("Shape Size")  # they read their input's dimensions, and none of its values
-STEPPING = (ROUNDING | COMPARISONS | ARG_REDUCTIONS) | _ops("""
+NMS_PLUGINS = _ops("BatchedNMSDynamic_TRT BatchedNMS_TRT EfficientNMS_TRT")  # TensorRT's, in any domain
+STEPPING = (ROUNDING | COMPARISONS | ARG_REDUCTIONS | NMS_PLUGINS) | _ops("""
     DynamicQuantizeLSTM DynamicQuantizeLinear DynamicQuantizeMatMul Hardmax Mod NonMaxSuppression NonZero
     QuantizeLinear Shrink Sign ThresholdedRelu TopK Unique
 """)  # the least change in a float input can change the result by a whole step

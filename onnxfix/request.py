@@ -38,6 +38,10 @@ class Request:
         """Raises `OnnxfixError` for a bad call, before the model is read."""
         _check_opset(settings.opset)
         _check_rule_ids(settings)
+        if settings.nms and settings.cut:
+            raise OnnxfixError(
+                "--nms keeps the post-processing in the engine, and --cut leaves it to the host: give one"
+            )
         named = named_targets(settings)
         will_build = settings.names_builder and settings.build is not False and not settings.dry_run
         if len(named) == 1 or (named and not will_build):

@@ -28,7 +28,7 @@ class Finding:
     trt_error: str = ""  # what TensorRT prints
     advice: str = ""  # the next step, where `repair` does not fix it
     _origin: int | None = field(default=None, repr=False, compare=False)  # matches SketchNode.origin
-    _needs_cast_io: bool = field(default=False, repr=False, compare=False)  # `repair --cast-io` would fix it
+    _switches: str = field(default="", repr=False, compare=False)  # such as "--nms", with which `repair` would fix it
 
 
 @dataclass(frozen=True)

@@ -193,6 +193,9 @@ class Settings:
     cast_io: bool = _option(
         "--cast-io/--no-cast-io", _SWITCH, _REWRITING, "Let the types of inputs and outputs change.", False
     )
+    nms: bool = _option(
+        "--nms/--no-nms", _SWITCH, _REWRITING, "Give detections a fixed size, and NMS the release's plugin.", False
+    )
     ignore: frozenset[str] = _option(
         "--ignore RULE", _NAMES, _REWRITING, "Leave out a rule's findings and its fix.", ()
     )

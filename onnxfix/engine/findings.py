@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from shlex import quote
 
-from ..model.dims import depends_on_data
 from ..model.graph import Model
 from ..results import Finding, Fix, Sketch, SketchNode
 from ..targets import Target
 from ..targets.sharing import SharedResult, naming
 from .driver import Applied
+from .interface import has_size_from_data
 from .later_releases import LaterReleases
 from .original import Original
 from .plan import Outcome, Plan
@@ -20,6 +20,7 @@ from .rule import INTERNAL_ERROR, OPSET_LIMIT, all_rules
 from .trials import Trial
 
 _SEVERITIES = ("error", "warning", "info")
+_SWITCHES = ("--cast-io", "--nms", "--nms --cast-io")  # they claim nothing about the inputs
 
 
 class Verdict:
@@ -116,7 +117,7 @@ class Verdict:
             trt_error=naming(self.target, problem.trt_error),
             advice=naming(self.target, self._advice(blocker)) if blocker else "",
             _origin=origin.serial if origin else None,
-            _needs_cast_io=blocker is not None and self._flags_that_repair(blocker) == "--cast-io",
+            _switches=flags if blocker and (flags := self._flags_that_repair(blocker)) in _SWITCHES else "",
         )
 
     def _advice(self, problem: Problem) -> str:
@@ -125,6 +126,8 @@ class Verdict:
         flags = self._flags_that_repair(problem)
         if flags == "--cast-io":
             return problem.advice if problem.remedy is Remedy.CAST_IO else "Repair fixes this with --cast-io."
+        if flags in _SWITCHES:
+            return f"Repair fixes this with `{flags}`, which gives the detections a fixed size."
         if _is_repaired_in(self.outcome.moved, problem):
             return "Repair fixes this by moving the opset, once the other errors no longer prevent that."
         steps = [f"No rewrite: {problem.declined}." if problem.declined else "", problem.advice]
@@ -143,9 +146,8 @@ class Verdict:
 
     def _flags_to_try(self, problem: Problem) -> str:
         """Where no trial could show that a flag works."""
-        values = (*problem.node.operands, *problem.node.outputs) if problem.node else ()
         boundary = self._original.data_boundary
-        if boundary and any(depends_on_data(dim) for value in values for dim in value.shape or ()):
+        if boundary and problem.node and has_size_from_data(problem.node):
             flags = " ".join(f"--cut {quote(name)}" for name in boundary)
             return f"Sizes here depend on the data. To leave that part to the host: `{flags}`."
         if problem.needs_static_shapes and (boundary or not self._original.example_shapes):

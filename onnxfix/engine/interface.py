@@ -67,6 +67,11 @@ def _after(graph: Graph, start: Iterable[Value]) -> list[Node]:
     return nodes
 
 
+def has_size_from_data(node: Node) -> bool:
+    """Whether it reads or gives a tensor whose size depends on the data."""
+    return any(depends_on_data(dim) for value in (*node.reads(), *node.outputs) for dim in value.shape or ())
+
+
 def data_boundary(graph: Graph) -> list[str]:
     """Where to cut so that no size in the first part depends on data."""
     sized = [n for n in graph.nodes if any(depends_on_data(dim) for value in n.outputs for dim in value.shape or ())]

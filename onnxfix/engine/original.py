@@ -85,7 +85,7 @@ class Original:
 
     def under(self, options: Settings) -> Original:
         """The same model, with other statements about its inputs."""
-        key = repr((options.cast_io, options.shapes, options.max_shapes, options.ranges))
+        key = repr((options.nms, options.cast_io, options.shapes, options.max_shapes, options.ranges))
         if key not in self._variants:
             self._variants[key] = Original(self.model.proto, options, self._positions, measured=self.measured)
         return self._variants[key]

@@ -12,6 +12,7 @@ from ..model.graph import Model, Unproved
 from ..model.stated import bounds_text, shape_text
 from ..settings import Settings
 from . import statements
+from .interface import has_size_from_data
 from .original import Original
 from .problem import Problem, Remedy
 
@@ -62,19 +63,31 @@ def _next_options(original: Original, options: Settings, outcome: Repaired) -> S
     errors = outcome.errors
     if not options.cast_io and any(problem.remedy is Remedy.CAST_IO for problem in errors):
         return replace(options, cast_io=True)
+    if not options.nms and any(map(_follows_detections, errors)) and _has_nms(outcome.model):
+        return replace(options, nms=True)
     declines = [problem.declined for problem in errors if isinstance(problem.declined, Unproved)]
     bounds_may_help = not any(problem.refuses_dynamic_input for problem in errors)
     if bounds_may_help and (narrowed := statements.narrowed(options, outcome.model, declines)):
         return narrowed
     is_untried = options.shapes == original.options.shapes
-    # Where sizes depend on the data, no shape finishes the repair.
-    wants_shapes = is_untried and any(problem.needs_static_shapes for problem in errors) and not original.data_boundary
+    can_finish = options.nms or not original.data_boundary  # or else sizes still depend on the data
+    wants_shapes = is_untried and can_finish and any(problem.needs_static_shapes for problem in errors)
     if wants_shapes and (shapes := original.example_shapes):
         return replace(options, shapes={**options.shapes, **shapes}, max_shapes=original.options.max_shapes)
     return None
 
 
+def _follows_detections(problem: Problem) -> bool:
+    return problem.node is not None and has_size_from_data(problem.node)
+
+
+def _has_nms(model: Model) -> bool:
+    return any(node.kind == "NonMaxSuppression" for node in model.graph.walk())
+
+
 def added_flags(given: Settings, options: Settings) -> Iterator[str]:
+    if options.nms and not given.nms:
+        yield "--nms"
     if options.cast_io and not given.cast_io:
         yield "--cast-io"
     yield from _changed("--shape", given.shapes, options.shapes, shape_text)

@@ -18,6 +18,7 @@ from . import shapes_fused as shapes_fused
 from . import shapes_layers as shapes_layers
 from . import shapes_layout as shapes_layout
 from . import shapes_math as shapes_math
+from . import shapes_plugins as shapes_plugins
 from . import shapes_reshape as shapes_reshape
 from . import shapes_sampling as shapes_sampling
 from .ranges import seed_inputs
@@ -78,7 +79,7 @@ def infer_node(node: Node, nest: subgraphs.Nest | None = None) -> None:
         (nest or subgraphs.Nest(infer_graph)).infer(node)
     elif node.op == "Constant" and not node.domain:
         constants.read_constant(node)
-    elif node.schema or node.kind in SHAPES:
+    elif node.schema or node.kind in SHAPES or node.op in ops.NMS_PLUGINS:
         _infer_operator(node)
     else:
         # Only the exporter can have known what a custom operator gives.
@@ -91,7 +92,7 @@ def _infer_operator(node: Node) -> None:
     schema = node.schema
     _infer_types(node, schema)
     try:
-        function = SHAPES.get(node.kind)
+        function = SHAPES.get(node.op if node.op in ops.NMS_PLUGINS else node.kind)
         shapes = function(node) if function else fallback.infer(node)
         for index, output in enumerate(node.outputs):
             shape = shapes.get(index) if isinstance(shapes, dict) else shapes

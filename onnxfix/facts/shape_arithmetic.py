@@ -126,6 +126,11 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Less": _on_sizes(lambda a, b: _greater(b, a)),
     "Where": _chosen,
 }
+_REDUCING = {
+    "ReduceMax": _ELEMENTWISE["Max"],
+    "ReduceMin": _ELEMENTWISE["Min"],
+    "ReduceProd": _on_sizes(lambda *sizes: product(sizes)),
+}
 
 
 def _items(value: Value) -> np.ndarray:
@@ -152,8 +157,8 @@ def _compute(node: Node) -> Any:
         rest = node.operands[1:]
         others = [_items(value) if node.op == "Concat" else value.array for value in rest]
         return MOVERS[node.op](node, _items(data), *others)
-    if node.op == "ReduceProd" and node.output.size == 1:
-        return _array([_on_sizes(lambda *sizes: product(sizes))(*_items(data).flat)], node.output.static_dims)
+    if node.op in _REDUCING and node.output.size == 1:
+        return _array([_REDUCING[node.op](*_items(data).flat)], node.output.static_dims)
     if node.op == "OneHot":  # how repeat_interleave() places its count
         return one_hot(node, data.array, node.input(1).array, _items(node.input(2)))
     function = _ELEMENTWISE.get(node.op)

@@ -37,8 +37,7 @@ def export_model(model: Model, make_tensor: MakeTensor, *, no_unlisted: bool = F
     inner = {entry.domain: entry.version for function in model.proto.functions for entry in function.opset_import}
     versions = inner | {"": model.opset}
     for domain in sorted({node.domain for node in model.graph.walk()} - known):
-        if domain in versions:
-            result.opset_import.add(domain=domain, version=versions[domain])
+        result.opset_import.add(domain=domain, version=versions.get(domain, 1))
     return result
 
 

@@ -13,6 +13,7 @@ import onnx
 from ..ops import SIZE_INPUTS
 from . import schemas
 from .arithmetic import Arithmetic
+from .detections import Detections
 from .dims import Dim, Sym, shape_text, symbol
 from .dtypes import UNKNOWN, numpy_type, onnx_type, type_name
 from .interval import Range
@@ -394,6 +395,7 @@ class Model:
     stated: Stated = field(default_factory=Stated)
     fp32: dict[Origin | None, str] = field(default_factory=dict)  # what descends from these stays FP32, and why
     int8_scales: dict[Value, float] = field(default_factory=dict)  # for a calibration cache
+    detections: Detections | None = None  # set by `--nms`
     _counts: dict[str, int] = field(default_factory=dict)
 
     def scales_by_name(self) -> dict[str, float]:

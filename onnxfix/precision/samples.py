@@ -24,6 +24,7 @@ from ..verify.feeds import draw_feed
 from ..verify.given import given_feed
 from ..verify.hints import Hints
 from ..verify.interface import inputs_of
+from ..verify.nms_plugins import has_reference
 from ..verify.runtime import DoesNotRun
 from .running import Arrays
 
@@ -47,7 +48,9 @@ def runnable_part(model: Model) -> Model:
 
 
 def _needs_plugin(node: Node) -> bool:
-    """Whether it is, or holds, an operator of neither ONNX nor onnxruntime."""
+    """Whether it is, or holds, an operator that onnxruntime can't run."""
+    if has_reference(node.op, len(node.inputs), node.attrs):
+        return False
     unknown = (inner for inner in Graph([], [], [], [node]).walk() if not (inner.schema or inner.body))
     return any(inner.domain != "com.microsoft" and inner.op != "SimplifiedLayerNormalization" for inner in unknown)
 

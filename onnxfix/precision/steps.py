@@ -15,7 +15,7 @@ from ..verify.seams import is_discontinuous
 from .layers import CONVERTIBLE, fed_by_inputs
 
 # One flip among their results is expected for each close call, so only what they read is judged.
-_CHOOSING = ops.ARG_REDUCTIONS | {
+_CHOOSING = (ops.ARG_REDUCTIONS | ops.NMS_PLUGINS) | {
     "Hardmax",
     "MaxPool",
     "NonMaxSuppression",

@@ -50,15 +50,17 @@ class Outcome:
         return (path.relative_to(root) if root else Path(self.model)).as_posix()
 
     @property
-    def waiting_for_cast_io(self) -> int:
-        """How many errors a repair would fix only with --cast-io."""
-        return sum(1 for finding in self.findings if finding._needs_cast_io)
+    def helpful_switches(self) -> tuple[str, int]:
+        """Such as --cast-io and --nms, and how many errors a repair would fix only with them."""
+        needed = [finding._switches for finding in self.findings if finding._switches]
+        return " ".join(dict.fromkeys(" ".join(needed).split())), len(needed)
 
     @property
     def next_command(self) -> str:
         """The repair to run, where one would help."""
-        if self.repair_command and not self.repair and self.waiting_for_cast_io:
-            return f"{self.repair_command} --cast-io"
+        switches, _ = self.helpful_switches
+        if self.repair_command and not self.repair and switches:
+            return f"{self.repair_command} {switches}"
         return self.repair_command if any(f.fixable and f.severity != "info" for f in self.findings) else ""
 
     @property

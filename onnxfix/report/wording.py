@@ -209,7 +209,8 @@ def check_verdict(outcome: Outcome) -> str:
     stages = {f.stage for f in errors if f.rule != "opset-limit"}
     failures = (f"{release} {failure}" for stage, failure in _FAILURES.items() if stage in stages)
     failure = next(failures, "this model does not fit the opset asked for")
-    more = f"; --cast-io helps with {outcome.waiting_for_cast_io:,}" if outcome.waiting_for_cast_io else ""
+    switches, helped = outcome.helpful_switches
+    more = f"; {switches} helps with {helped:,}" if switches else ""
     return f"{counts}: {failure}. Repair fixes {_fixable_share(errors)}{more}."
 
 

@@ -15,6 +15,7 @@ from ..model.reader import Source
 from ..results import Fix, FixCheck, Verification
 from .alone import Judgement, check_alone
 from .checks import verify, verify_parts
+from .detections import verify_detections
 from .domain import Domain
 from .interface import Shape
 from .locate import first_difference
@@ -36,7 +37,9 @@ def verify_repair(
             message = f"Run alone, the fix differs from the node that it replaces: {check.reason}."
             shown = checks if check in checks else [*checks, check]
             return Verification("failed", f"{message} {_blame(_name(check))}", fixes=tuple(shown))
-    if len(parts) == 1:
+    if detections := verdict.outcome.model.detections:
+        whole = verify_detections(original, parts[0], detections, inputs, domain)
+    elif len(parts) == 1:
         whole = verify(original, parts[0], inputs=inputs, domain=domain)
     else:
         whole = verify_parts(original, *parts, inputs=inputs, domain=domain)

@@ -25,6 +25,7 @@ from ..model.structure import graphs_of
 from ..model.weights import byte_size, extent_of
 from ..model.writer import as_file
 from .interface import inputs_of, outputs_of
+from .nms_plugins import has_nms_plugin, put_references
 
 Result = TypeVar("Result")
 
@@ -71,7 +72,8 @@ class Runner:
         self._saturates = saturates
         self.mode: Mode = "as is"
         try:
-            self._session = _open(path, self._threads, self._saturates)
+            with as_file(_runnable(model) if has_nms_plugin(model) else path) as file:
+                self._session = _open(file, self._threads, self._saturates)
         except DoesNotRun as error:
             if furthest == "as is":
                 raise
@@ -96,7 +98,7 @@ class Runner:
         if not refusal.lacks_support:
             self.mode = "lenient"
             try:
-                with as_file(_without_annotations(model)) as plain:
+                with as_file(_runnable(model)) as plain:
                     return _open(plain, self._threads, self._saturates)
             except DoesNotRun as error:
                 refusal = error
@@ -149,7 +151,7 @@ def open_in_memory(model: onnx.ModelProto, threads: int, saturates: bool = False
     for node in (node for graph in graphs_of(model.graph) for node in graph.node):
         if node.op_type in ops.RANDOM and all(attribute.name != "seed" for attribute in node.attribute):
             node.attribute.append(onnx.helper.make_attribute("seed", 1.0))
-    return _open(_without_annotations(model).SerializeToString(), threads, saturates, in_order)
+    return _open(_runnable(model).SerializeToString(), threads, saturates, in_order)
 
 
 def checker_fault(path: Path) -> str:
@@ -191,10 +193,11 @@ def _passes_without_weights(path: Path) -> bool:
     return True
 
 
-def _without_annotations(original: onnx.ModelProto) -> onnx.ModelProto:
-    """Stale `value_info`, repeated node names and a new IR version stop onnxruntime, but change no result."""
+def _runnable(original: onnx.ModelProto) -> onnx.ModelProto:
+    """Stale `value_info`, repeated node names, a new IR version and NMS plugins would stop onnxruntime."""
     model = onnx.ModelProto()
     model.CopyFrom(original)
+    put_references(model)
     model.ir_version = min(max(model.ir_version, 4), _OLDEST_RUNTIME_IR)
     for graph in graphs_of(model.graph):
         del graph.value_info[:]
