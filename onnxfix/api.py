@@ -10,24 +10,21 @@ from dataclasses import fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import onnx
-
 from . import builders, files
 from .cleanup import unwind_on_signals
-from .engine import interface
 from .engine.context import Measured
 from .engine.findings import Verdict
 from .engine.original import Original
+from .engine.prepared import prepare
 from .engine.second_opinion import first_error
 from .errors import OnnxfixError
 from .facts.cost import cost_of_repair
-from .model import reader
 from .model.graph import Model
 from .model.quantized import require_quantized
 from .model.stated import Stated
 from .request import ModelSource, Request
 from .results import Cost, Finding, RepairResult, Report, Sketch, Verification
-from .settings import Settings, Shape, options_of
+from .settings import Settings, options_of
 from .targets import all_targets
 from .writing import Writing
 
@@ -87,17 +84,10 @@ class Run:
         self._repairs = repairs
         self._verifies = repairs and request.settings.verify and not request.settings.dry_run
         self._request, self._settings, self._target = request, request.settings, request.target
-        self._proto = reader.load(request.source)
-        self._static_inputs: dict[str, Shape] | None = None
-        self._rest: onnx.ModelProto | None = None
-        self._positions: list[int] | None = None
-        self._stated = Stated.of(self._proto, self._settings)
+        self._prepared = prepare(request.source, self._settings)
+        self._proto, self._positions = self._prepared.proto, self._prepared.positions
         if self._settings.precision == "int8":
-            require_quantized(self._proto, request.model_name)
-        if self._settings.shapes:
-            self._static_inputs = interface.pin_shapes(self._proto, self._settings.shapes)
-        if self._settings.cut:
-            self._proto, self._rest, self._positions = interface.cut(self._proto, self._settings.cut)
+            require_quantized(self._prepared.whole, request.model_name)
 
     def _original(self, settings: Settings) -> Original:
         return Original(self._proto, settings, self._positions, measured=self._measured)
@@ -203,8 +193,7 @@ class Run:
         return RepairResult(report, None, verdict.fixes, remaining, Verification("skipped"), notes=report.notes)
 
     def _write(self, result: RepairResult) -> RepairResult:
-        pinned = self._static_inputs or {}
-        writing = Writing(self._request, self._as_it_came, self._verdict, self._rest, self._relied_on(), pinned)
+        writing = Writing(self._request, self._as_it_came, self._verdict, self._prepared, self._relied_on())
         result = writing.run(result)
         if result.verification.status == "failed" and self._retry_with_exact_masks():
             return self._write(self._rewrite())
@@ -227,10 +216,10 @@ class Run:
     def _relied_on(self) -> Stated:
         """The statements to record. A --max-shape that only sizes the engine is none: a later build may change it."""
         if not self._settings.max_shapes:
-            return self._stated
+            return self._prepared.stated
         unstated = replace(self._settings, max_shapes={})
         without = Verdict.of(self._original(unstated), self._target)
-        return Stated.of(self._proto, unstated) if without.fixes == self._verdict.fixes else self._stated
+        return Stated.of(self._proto, unstated) if without.fixes == self._verdict.fixes else self._prepared.stated
 
     def _build(self, result: RepairResult, builder: Builder | None) -> RepairResult:
         progress.debug("Building the engine")

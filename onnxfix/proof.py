@@ -5,7 +5,7 @@ That is the original, unless a fix is meant to change its results, or onnxruntim
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,13 +13,13 @@ from . import precision, verify
 from .engine.findings import Verdict
 from .engine.original import Original
 from .engine.plan import Plan
+from .engine.prepared import Prepared
 from .engine.rule import all_rules
 from .model.graph import Model
 from .model.reader import Source
 from .model.weights import Spill
 from .request import Request
 from .results import Verification
-from .settings import Shape
 
 _Q_OPERATOR = "q-operator"
 
@@ -29,7 +29,7 @@ class Proof:
     request: Request
     original: Original
     verdict: Verdict
-    pinned: Mapping[str, Shape]
+    prepared: Prepared
     stage: Callable[[Model], Path]  # writes a model that is only there to be run
 
     def of(self, parts: Sequence[Path]) -> Verification:
@@ -37,7 +37,7 @@ class Proof:
         applied = {each.fix.rule for each in self.verdict.outcome.applied}
         if changing := sorted(rule for rule in applied if all_rules()[rule].changes_results):
             return self._beyond(changing, parts[0])
-        result = self._compare(self.request.source, parts)
+        result = self._compare(self.prepared.reference, parts)
         if result.status != "failed" or any(check.status == "differs" for check in result.fixes):
             return result
         # onnxruntime's integer layers round ties in their own ways, and each step that flips spreads.
@@ -46,7 +46,8 @@ class Proof:
         return self._in_fp32() or result
 
     def _compare(self, original: Source, parts: Sequence[Path], caveat: str = "") -> Verification:
-        result = verify.verify_repair(original, parts, self.verdict, self.request.settings.inputs, self.pinned)
+        inputs = self.request.settings.inputs
+        result = verify.verify_repair(original, parts, self.verdict, inputs, self.prepared.pinned)
         return verify.with_caveat(result, caveat) if result.ok else result
 
     def _beyond(self, rule_ids: list[str], draft: Path) -> Verification:

@@ -18,10 +18,12 @@ from typing import Any, Literal
 from .errors import OnnxfixError
 
 Shape = tuple[int, ...]
+NamedShape = tuple[int | str, ...]  # a name stands for a dynamic dimension
 Bounds = tuple[float, float]  # the least and the greatest value
 
 TARGET_KEYS = ("trt", "jetpack", "deepstream")
 _BUILD_SECONDS = 4 * 3600  # only to end a hang: a sound build on a Jetson Nano can take more than half an hour
+_TRUTHS = {"false": 0, "true": 1}
 _LONGEST_TIMEOUT = 999_999  # seconds; a longer wait overflows the system call
 
 
@@ -89,6 +91,23 @@ def _seconds(value: Any) -> float:
 def read_shape(value: Any) -> Shape:
     sizes = re.split("[xX,]", str(value)) if isinstance(value, str | int) else value
     return tuple(map(int, sizes))
+
+
+def _named_shape(value: Any) -> NamedShape:
+    """Commas part the sizes where a name has an x in it."""
+    if isinstance(value, str | int):
+        value = re.split("," if "," in str(value) else "[xX]", str(value))
+    return tuple(size.strip() if str(size).strip().isidentifier() else int(size) for size in value)
+
+
+def read_values(value: Any) -> tuple[float, ...]:
+    """One number or truth value, or several."""
+    listed = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(listed, str):
+        return tuple(_TRUTHS[each] if each in _TRUTHS else _number(each) for each in listed.lower().split(","))
+    if isinstance(listed, Iterable):
+        return tuple(number for each in listed for number in read_values(each))
+    return read_values(str(listed))
 
 
 def read_bounds(value: Any) -> Bounds:
@@ -184,8 +203,14 @@ class Settings:
     opset: int | None = _option(
         "--opset N", Kind(_count), _REWRITING, "The opset to write. Default: the model's, moved if need be."
     )
-    shapes: Mapping[str, Shape] = _option(
-        "--shape NAME=DIMS", _SHAPES, _REWRITING, "Make an input's size static, as in input=1x3x224x224."
+    shapes: Mapping[str, NamedShape] = _option(
+        "--shape NAME=DIMS",
+        _per_input(_named_shape, "1x3x224x224"),
+        _REWRITING,
+        "An input's size, as in input=1x3x224x224. A name, as in Nx3x224x224, is dynamic.",
+    )
+    values: Mapping[str, tuple[float, ...]] = _option(
+        "--value NAME=VALUE", _per_input(read_values, "16000"), _REWRITING, "Make an input a constant of this value."
     )
     ranges: Mapping[str, Bounds] = _option(
         "--range NAME=LO:HI", _per_input(read_bounds, "0:255"), _REWRITING, "An input's values all lie here."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ import onnx
 from . import builders, files
 from .engine.findings import Verdict
 from .engine.original import Original
+from .engine.prepared import Prepared
 from .model import precision_record, writer
 from .model.exporter import export_model
 from .model.graph import Model
@@ -20,7 +20,6 @@ from .model.stated import Stated
 from .model.weights import Spill
 from .request import Request
 from .results import Finding, RepairResult, Verification
-from .settings import Shape
 
 progress = logging.getLogger("onnxfix.progress")
 
@@ -32,9 +31,8 @@ class Writing:
     request: Request
     original: Original
     verdict: Verdict
-    rest: onnx.ModelProto | None  # the part behind a cut
+    prepared: Prepared
     stated: Stated  # what the repair relies on
-    pinned: Mapping[str, Shape]
 
     def __post_init__(self) -> None:
         self.model = self.verdict.outcome.model  # as it is written
@@ -53,18 +51,19 @@ class Writing:
                 raise files.unverified_in_place(self.request, result.verification.message)
             cache = builders.write_calibration_cache(self._proto, self.request.output, self._target, self._settings)
             writer.commit(*drafts, in_place=in_place)
-        if result.verification.status == "not verified" and self.verdict.outcome.applied:
+        if result.verification.status == "not verified" and (self.verdict.outcome.applied or self.prepared.batch):
             message = f"The repair was not verified: {result.verification.message.rstrip('.')}."
             result = _with_warning(result, "unverified-repair", message)
         return replace(result, output=self.request.output, rest=self.request.rest, calibration_cache=cache)
 
     def _drafts(self, result: RepairResult) -> tuple[RepairResult, list[writer.Draft]]:
-        outcome, settings = self.verdict.outcome, self._settings
+        outcome, settings, rest = self.verdict.outcome, self._settings, self.prepared.rest
         lowers = settings.precision == "fp16" and not outcome.errors
-        is_rewritten = self.rest is not None or not all(each.only_keeps_fp32 for each in outcome.applied)
+        is_rebuilt = rest is not None or self.prepared.batch is not None
+        is_rewritten = is_rebuilt or not all(each.only_keeps_fp32 for each in outcome.applied)
         # Where only the types change, the comparison of FP16 with FP32 is all that there is to verify.
         verifies = settings.verify and (is_rewritten or not lowers or not self._target.has("strongly-typed"))
-        drafts = [self._stage(self.rest, self.request.rest)] if self.rest is not None and self.request.rest else []
+        drafts = [self._stage(rest, self.request.rest)] if rest is not None and self.request.rest else []
         if verifies or not lowers:
             drafts.insert(0, self._stage_model(is_changed=bool(outcome.applied)))
         if verifies:
@@ -100,7 +99,7 @@ class Writing:
         from .proof import Proof
 
         progress.debug("Verifying in onnxruntime")
-        return Proof(self.request, self.original, self.verdict, self.pinned, self._stage_copy).of(parts)
+        return Proof(self.request, self.original, self.verdict, self.prepared, self._stage_copy).of(parts)
 
     def _stage_copy(self, model: Model) -> Path:
         return self._stage(export_model(model, self._spill.tensor), self.request.output).path

@@ -20,15 +20,16 @@ from ..model.writer import as_file, writing
 from ..results import Build
 from ..settings import Settings
 from ..targets import Target
-from ..verify import Domain, reference_run, refuses_shapes
+from ..verify import Domain
 from ..verify.given import given_feed
 from ..verify.interface import inputs_of
 from . import command
-from .base import Attempt, Builder, Profile, Session, Shape, Unreachable, is_target, version_of
+from .base import Attempt, Builder, Profile, Session, Unreachable, is_target, version_of
 from .comparison import check_given_inputs, compare_engine
 from .engine_types import EngineTypes
-from .model_inputs import ModelInput, model_inputs
-from .profile import GUESSES, ONE_AT_A_TIME, describe, make_profile
+from .model_inputs import model_inputs
+from .profile import GUESSES, describe, make_profile
+from .profile_choice import profiles_to_try, safest_profile
 from .trtexec import flags_version
 
 _SHAPE_FLAGS = "--min-shape, --opt-shape and --max-shape"
@@ -44,7 +45,7 @@ def build(path: Path, builder: Builder, target: Target | None, settings: Setting
         with as_file(path) as file, builder.open(file, target, settings) as session:
             if session.can_run and settings.inputs:
                 check_given_inputs(model, inputs, profile, settings.inputs)
-            profiles, types = _profiles(model, inputs, settings), EngineTypes.of(model, settings)
+            profiles, types = profiles_to_try(model, inputs, target, settings), EngineTypes.of(model, settings)
             attempt, profile = _try_profiles(session, profiles, types, settings.timeout)
             result = dataclasses.replace(
                 result, status=attempt.status, profile=profile.ranges, command=attempt.command, log=attempt.log
@@ -71,12 +72,10 @@ def build(path: Path, builder: Builder, target: Target | None, settings: Setting
 
 
 def trtexec_line(path: Path, target: Target, settings: Settings) -> str:
-    """The command to print. Nothing can try a second profile for it, so it takes the guess that most often builds."""
+    """The command to print."""
     model = load(path)
     inputs, settings = model_inputs(model), _with_named_inputs(settings, model)
-    profile = make_profile(inputs, settings, GUESSES[0])
-    if profile.guessed:
-        profile = make_profile(inputs, settings, ONE_AT_A_TIME)
+    profile = safest_profile(model, inputs, target, settings)
     engine = settings.save_engine or path.with_suffix(".engine")
     needs_slash = path.parent == Path() and not target.has("external-data-by-any-path") and data_files(path)
     shown = f"./{path}" if needs_slash else str(path)
@@ -98,32 +97,10 @@ def write_calibration_cache(model: onnx.ModelProto, output: Path, target: Target
 def _with_named_inputs(settings: Settings, model: onnx.ModelProto) -> Settings:
     """The settings with `inputs` as checked arrays by name: none, where the user gave none."""
     stated = Stated.of(model, settings)
-    domain = Domain(stated=Stated(stated.ranges))  # the profile has its own word on sizes
+    domain = Domain(stated=dataclasses.replace(stated, max_shapes={}))  # the profile has its own word on sizes
     given = {} if settings.inputs is None else given_feed(settings.inputs, inputs_of(model.graph), domain)
     # A model that was repaired for a largest size is right only up to there, so that size bounds its profile.
     return dataclasses.replace(settings, inputs=given, max_shapes=stated.max_shapes)
-
-
-def _profiles(model: onnx.ModelProto, inputs: Sequence[ModelInput], settings: Settings) -> Iterator[Profile]:
-    """The guesses that the model runs at, then whatever sizes onnxruntime finds, and then the other guesses.
-
-    A builder takes some sizes that the model does not, such as a mask that is shorter than the cache.
-    """
-    stated, refused = Stated.of(model, settings), []
-    for guess in GUESSES:
-        profile = make_profile(inputs, settings, guess)
-        if profile.guessed and refuses_shapes(model, _usual_shapes(profile), stated):
-            refused.append(profile)
-        else:
-            yield profile
-    given = {name: shape for name, shape in _usual_shapes(profile).items() if name not in profile.guessed}
-    if profile.guessed and (reference := reference_run(model, shapes=given, stated=stated)):
-        yield make_profile(inputs, settings, ONE_AT_A_TIME, example=reference[0])
-    yield from refused
-
-
-def _usual_shapes(profile: Profile) -> dict[str, Shape]:
-    return {name: usual for name, (_, usual, _) in profile.ranges.items() if name not in profile.shape_tensors}
 
 
 def _try_profiles(
