@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import onnx_graphsurgeon
 
 Severity = Literal["error", "warning", "info"]
 Stage = Literal["parse", "build", "result"]
@@ -233,3 +237,17 @@ class RepairResult:
         if self.build is None or not self.build.ok:
             return "predicted"
         return "built" if self.build.by_target else "built by another release"
+
+    def to_graph(self) -> onnx_graphsurgeon.Graph:
+        """The written model with its weights loaded, for surgery of your own. `check` and `repair` take it back."""
+        import onnx
+        import onnx_graphsurgeon
+
+        error = import_module(".errors", __package__).OnnxfixError  # that module names this class
+        if self.output is None:
+            why = "its verification failed" if self.verification.status == "failed" else "it was a dry run"
+            raise error(f"the repair of {self.report.model} wrote no model, since {why}")
+        try:
+            return onnx_graphsurgeon.import_onnx(onnx.load(self.output, format="protobuf"))
+        except (OSError, onnx.checker.ValidationError) as cause:
+            raise error(f"the repaired model {self.output} can no longer be read: {cause}") from None

@@ -1,3 +1,4 @@
+import copy
 import subprocess
 import sys
 
@@ -172,6 +173,26 @@ def test_an_opset_newer_than_onnx_knows():
 def test_a_graphsurgeon_graph():
     graph = onnx_graphsurgeon.import_onnx(TWO_FAULTS)
     assert [f.op for f in onnxfix.check(graph, trt="8.2").findings if f.severity == "error"] == ["Hardmax", "Mish"]
+
+
+def test_the_result_as_a_graphsurgeon_graph_holds_its_external_weights(tmp_path):
+    weights = random(64, 64)
+    proto = model("(float[N,64] x) => (float[N,64] y) { a = MatMul(x, w) y = Mish(a) }", 18, w=weights)
+    onnx.save(copy.deepcopy(proto), tmp_path / "m.onnx", save_as_external_data=True, location="m.data")
+    result = onnxfix.repair(tmp_path / "m.onnx", trt="8.2", build=False)
+    graph = result.to_graph()
+    for path in list(tmp_path.iterdir()):
+        path.unlink()
+    np.testing.assert_array_equal(graph.tensors()["w"].values, weights)
+    assert onnxfix.check(graph, trt="8.2").ok
+    assert_same_outputs(proto, onnx_graphsurgeon.export_onnx(graph))
+    with pytest.raises(onnxfix.OnnxfixError, match="can no longer be read"):
+        result.to_graph()
+
+
+def test_there_is_no_graph_where_nothing_was_written():
+    with pytest.raises(onnxfix.OnnxfixError, match="wrote no model, since it was a dry run"):
+        onnxfix.repair(TWO_FAULTS, trt="8.2", dry_run=True).to_graph()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
