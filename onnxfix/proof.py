@@ -34,6 +34,13 @@ class Proof:
 
     def of(self, parts: Sequence[Path]) -> Verification:
         """`parts` are the repaired model and, after a cut, the rest."""
+        result = self._of_fixes(parts)
+        if self.prepared.batch is None or result.status == "failed":
+            return result
+        samples = verify.verify_samples(self.prepared.batch, verify.Domain.of(self.original.model, {}))
+        return verify.with_caveat(result, samples.message) if samples.ok else replace(samples, fixes=result.fixes)
+
+    def _of_fixes(self, parts: Sequence[Path]) -> Verification:
         applied = {each.fix.rule for each in self.verdict.outcome.applied}
         if changing := sorted(rule for rule in applied if all_rules()[rule].changes_results):
             return self._beyond(changing, parts[0])

@@ -10,6 +10,7 @@ from pathlib import Path
 import onnx
 
 from . import builders, files
+from .engine.cutting import host_share_of_cut
 from .engine.findings import Verdict
 from .engine.original import Original
 from .engine.prepared import Prepared
@@ -24,6 +25,7 @@ from .results import Finding, RepairResult, Verification
 progress = logging.getLogger("onnxfix.progress")
 
 _REQUANTIZE = "requantize"
+_HOST_SHARE = "host-share"
 
 
 @dataclass
@@ -54,7 +56,16 @@ class Writing:
         if result.verification.status == "not verified" and (self.verdict.outcome.applied or self.prepared.batch):
             message = f"The repair was not verified: {result.verification.message.rstrip('.')}."
             result = _with_warning(result, "unverified-repair", message)
+        if self._settings.cut:
+            result = self._with_host_share(result)
         return replace(result, output=self.request.output, rest=self.request.rest, calibration_cache=cache)
+
+    def _with_host_share(self, result: RepairResult) -> RepairResult:
+        share = host_share_of_cut(self.prepared.whole, self._settings.cut)
+        message = f"The cut leaves the host {share}."
+        if not share.is_most or _HOST_SHARE in self._settings.ignore:
+            return replace(result, notes=[*result.notes, message])
+        return _with_warning(result, _HOST_SHARE, f"{message} So TensorRT runs the lesser part of the model.")
 
     def _drafts(self, result: RepairResult) -> tuple[RepairResult, list[writer.Draft]]:
         outcome, settings, rest = self.verdict.outcome, self._settings, self.prepared.rest

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import OnnxfixError
+from ..facts.size_limits import Axis, SizeLimits
 from ..settings import Settings
 from .base import Profile, Shape, format_shape
 from .model_inputs import ModelInput
@@ -18,15 +19,18 @@ Range = tuple[Shape, Shape, Shape]
 
 @dataclass(frozen=True)
 class Guess:
-    """Only the batch gets a range: most networks take some image sizes and lengths, and not those between."""
+    """Only the batch and a cache get a range: most networks take some image sizes, and not those between."""
 
     batch: int
     side: int
     length: int
+    starts_low: bool = False  # a cache, and an input with only a largest size, start at the least that the graph takes
 
 
 ONE_AT_A_TIME = Guess(batch=1, side=224, length=32)
 GUESSES = (
+    Guess(batch=4, side=224, length=32, starts_low=True),
+    Guess(batch=1, side=224, length=32, starts_low=True),
     Guess(batch=4, side=224, length=32),
     ONE_AT_A_TIME,  # many exports call the batch dynamic, but hard-code it in a Reshape
     Guess(batch=1, side=256, length=1024),  # for a stride of 64, and for audio
@@ -34,10 +38,16 @@ GUESSES = (
 
 
 def make_profile(
-    inputs: Sequence[ModelInput], settings: Settings, guess: Guess, example: Mapping[str, Any] | None = None
+    inputs: Sequence[ModelInput],
+    settings: Settings,
+    guess: Guess,
+    example: Mapping[str, Any] | None = None,
+    limits: SizeLimits | None = None,
 ) -> Profile:
-    """Sizes come from the flags, then from the user's arrays, then from `example`, then from `guess`."""
+    """Sizes come from the flags, then from the user's arrays, then from `example`, then from `guess` and `limits`."""
     _refuse_unknown_names(inputs, settings)
+    if limits and limits.caches:  # they have four axes, and are no images
+        guess = replace(guess, side=guess.length)
     ranges = {each.name: given for each in inputs if (given := _given_range(each, settings, guess))}
     named = _named_dimensions(inputs, ranges)
     given_names = set(named)
@@ -53,11 +63,46 @@ def make_profile(
             ranges[each.name] = (size, size, size)
         else:
             ranges[each.name] = _guessed_range(each, guess, named)
+    if limits and not example:
+        tensors = {each.name: ranges[each.name] for each in inputs if each.name in ranges and not each.is_shape_tensor}
+        ranges |= _within(limits, tensors, guessed, _open_below(inputs, settings, limits, guessed, guess))
     return Profile(
         {each.name: ranges[each.name] for each in inputs if each.needs_profile},
         frozenset(each.name for each in inputs if each.is_shape_tensor),
         tuple(guessed),
     )
+
+
+def _open_below(
+    inputs: Sequence[ModelInput], settings: Settings, limits: SizeLimits, guessed: Sequence[str], guess: Guess
+) -> set[Axis]:
+    """The axes whose least size is the graph's to say."""
+    if not guess.starts_low:
+        return set()
+    has_least = {*settings.min_shapes, *settings.opt_shapes}
+    only_largest = settings.max_shapes.keys() - has_least
+    axes = [(each.name, axis, dim) for each in inputs for axis, dim in enumerate(each.dims) if isinstance(dim, str)]
+    held = {dim for name, _, dim in axes if dim and name in has_least}
+    lowered = only_largest | set(guessed if limits.caches else ())
+    names = {dim for name, _, dim in axes if dim and name in lowered}
+    return {(name, axis) for name, axis, dim in axes if (name in lowered or dim in names) and dim not in held}
+
+
+def _within(
+    limits: SizeLimits, ranges: Mapping[str, Range], guessed: Sequence[str], open_below: set[Axis]
+) -> dict[str, Range]:
+    """The ranges, with what the user left open moved to sizes that the graph takes."""
+    smallest, usual, largest = ({name: bounds[end] for name, bounds in ranges.items()} for end in range(3))
+    given = {(name, axis) for name in ranges if name not in guessed for axis in range(len(usual[name]))}
+    largest = limits.fitted(largest, given)
+    usual = limits.fitted(usual, given, largest)
+    lowest = {
+        name: tuple(0 if (name, axis) in open_below else size for axis, size in enumerate(shape))
+        for name, shape in smallest.items()
+    }
+    lowest = limits.fitted(lowest, given - open_below, usual)
+    smallest = lowest if limits.takes(lowest) else limits.fitted(smallest, given, usual)
+    return {name: (smallest[name], usual[name], largest[name]) for name in ranges}
 
 
 def size_of(model_input: ModelInput, array: Any) -> Shape:

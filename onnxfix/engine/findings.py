@@ -10,8 +10,9 @@ from ..model.graph import Model
 from ..results import Finding, Fix, Sketch, SketchNode
 from ..targets import Target
 from ..targets.sharing import SharedResult, naming
+from .cut_advice import cut_advice
+from .cut_choice import has_size_from_data
 from .driver import Applied
-from .interface import has_size_from_data
 from .later_releases import LaterReleases
 from .original import Original
 from .plan import Outcome, Plan
@@ -146,13 +147,14 @@ class Verdict:
 
     def _flags_to_try(self, problem: Problem) -> str:
         """Where no trial could show that a flag works."""
-        boundary = self._original.data_boundary
-        if boundary and problem.node and has_size_from_data(problem.node):
-            flags = " ".join(f"--cut {quote(name)}" for name in boundary)
-            return f"Sizes here depend on the data. To leave that part to the host: `{flags}`."
-        if problem.needs_static_shapes and (boundary or not self._original.example_shapes):
-            return self._shape_advice
-        return ""
+        if problem.node and has_size_from_data(problem.node) and self._cut_advice:
+            return f"Sizes here depend on the data. {self._cut_advice}"
+        was_tried = self._original.example_shapes and not self._original.has_sizes_from_data
+        return self._shape_advice if problem.needs_static_shapes and not was_tried else ""
+
+    @cached_property
+    def _cut_advice(self) -> str:
+        return cut_advice(self._original, self.target, self.outcome.errors)
 
     @cached_property
     def _shape_advice(self) -> str:

@@ -21,11 +21,13 @@ from ..settings import Settings, Shape
 from ..targets import Target
 from ..targets.sharing import SharedResult
 from .context import Context, Measured
+from .cut_choice import has_size_from_data
+from .cutting import cut
 from .dead_layers import without_dead_layers
 from .example_shapes import candidates
-from .interface import data_boundary
 from .problem import Problem
 from .rule import Rule, all_rules
+from .values import with_values
 
 
 class Original:
@@ -46,7 +48,9 @@ class Original:
         self.records_fixes, self.measured = records_fixes, measured or Measured()
         self.model, self.options = import_model(proto, positions, Stated.of(proto, options)), options
         for value in self.model.graph.feeds:  # a trial's shapes are not in the proto
-            value.shape = options.shapes.get(value.name, value.shape)
+            sizes = options.shapes.get(value.name, ("dynamic",))
+            if all(isinstance(size, int) for size in sizes):
+                value.shape = tuple(map(int, sizes))
         refresh(self.model)
         self._positions = positions
         self._variants: dict[str, Original] = {}
@@ -85,9 +89,12 @@ class Original:
 
     def under(self, options: Settings) -> Original:
         """The same model, with other statements about its inputs."""
-        key = repr((options.nms, options.cast_io, options.shapes, options.max_shapes, options.ranges))
+        key = repr((options.nms, options.cast_io, options.shapes, options.max_shapes, options.ranges, options.values))
         if key not in self._variants:
-            self._variants[key] = Original(self.model.proto, options, self._positions, measured=self.measured)
+            proto = self.model.proto
+            if options.values != self.options.values:
+                proto = with_values(proto, options.values, list(self.options.values))
+            self._variants[key] = Original(proto, options, self._positions, measured=self.measured)
         return self._variants[key]
 
     @cached_property
@@ -102,9 +109,14 @@ class Original:
         return {}
 
     @cached_property
-    def data_boundary(self) -> list[str]:
-        """Where to cut so that no size in the first part depends on data."""
-        return data_boundary(self.model.graph)
+    def has_sizes_from_data(self) -> bool:
+        return any(map(has_size_from_data, self.model.graph.nodes))
+
+    def up_to(self, names: Sequence[str]) -> Original:
+        """The part that `--cut` at these tensors would leave to TensorRT."""
+        head, _, kept = cut(self.model.proto, names)
+        positions = [self._positions[index] for index in kept] if self._positions else kept
+        return Original(head, replace(self.options, cut=tuple(names)), positions, measured=self.measured)
 
 
 def _invalid_nodes(graph: Graph) -> int:

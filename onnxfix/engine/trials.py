@@ -9,12 +9,13 @@ from typing import Any, Protocol
 
 from ..errors import OnnxfixError
 from ..model.graph import Model, Unproved
-from ..model.stated import bounds_text, shape_text
+from ..model.stated import bounds_text, shape_text, values_text
 from ..settings import Settings
 from . import statements
-from .interface import has_size_from_data
+from .cut_choice import has_size_from_data
 from .original import Original
 from .problem import Problem, Remedy
+from .values import switches
 
 _MOST_TRIALS = 6
 
@@ -63,6 +64,8 @@ def _next_options(original: Original, options: Settings, outcome: Repaired) -> S
     errors = outcome.errors
     if not options.cast_io and any(problem.remedy is Remedy.CAST_IO for problem in errors):
         return replace(options, cast_io=True)
+    if any(map(_is_at_branch, errors)) and (switch := next(switches(outcome.model.graph), None)):
+        return replace(options, values={**options.values, **dict([switch])})
     if not options.nms and any(map(_follows_detections, errors)) and _has_nms(outcome.model):
         return replace(options, nms=True)
     declines = [problem.declined for problem in errors if isinstance(problem.declined, Unproved)]
@@ -70,11 +73,16 @@ def _next_options(original: Original, options: Settings, outcome: Repaired) -> S
     if bounds_may_help and (narrowed := statements.narrowed(options, outcome.model, declines)):
         return narrowed
     is_untried = options.shapes == original.options.shapes
-    can_finish = options.nms or not original.data_boundary  # or else sizes still depend on the data
+    can_finish = options.nms or not original.has_sizes_from_data
     wants_shapes = is_untried and can_finish and any(problem.needs_static_shapes for problem in errors)
     if wants_shapes and (shapes := original.example_shapes):
         return replace(options, shapes={**options.shapes, **shapes}, max_shapes=original.options.max_shapes)
     return None
+
+
+def _is_at_branch(problem: Problem) -> bool:
+    node = problem.node
+    return node is not None and (node.kind == "If" or not node.always_runs)
 
 
 def _follows_detections(problem: Problem) -> bool:
@@ -90,6 +98,7 @@ def added_flags(given: Settings, options: Settings) -> Iterator[str]:
         yield "--nms"
     if options.cast_io and not given.cast_io:
         yield "--cast-io"
+    yield from _changed("--value", given.values, options.values, values_text)
     yield from _changed("--shape", given.shapes, options.shapes, shape_text)
     yield from _changed("--max-shape", given.max_shapes, options.max_shapes, shape_text)
     yield from _changed("--range", given.ranges, options.ranges, bounds_text)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from .. import ops
@@ -11,15 +11,11 @@ from ..model import weights
 from ..model.dims import Atom, Dim, Sym, product
 from ..model.graph import Graph, Node, Unknown, Value
 from ..model.input_sizes import is_called_batch
+from ..model.needs import SIZE_FUNCTIONS
 from ..results import Cost, Totals
 from ..settings import Shape
 
 _IMAGE_SIDE, _LENGTH = 224, 32
-_SIZE_FUNCTIONS: dict[str, Callable[..., int]] = {
-    "floor": lambda a, b: a // b if b else 0,
-    "min": min,
-    "broadcast": max,
-}
 _CONVOLUTIONS = ("Conv", "ConvInteger", "DeformConv", "FusedConv")
 _MATRIX_PRODUCTS = ("DynamicQuantizeMatMul", "MatMul", "MatMulInteger", "MatMulIntegerToFloat", "MatMulNBits")
 
@@ -45,7 +41,7 @@ class Sizes:
     def _of_atom(self, atom: Atom) -> int:
         """A size that no formula gives counts as the least that it can be."""
         if atom not in self._atoms:
-            function = _SIZE_FUNCTIONS.get(atom.kind)
+            function = SIZE_FUNCTIONS.get(atom.kind)
             self._atoms[atom] = function(*map(self.of, atom.operands)) if function else max(atom.least or 1, 1)
         return self._atoms[atom]
 
@@ -106,10 +102,10 @@ def _terms_of_attention(node: Node) -> Dim:
 
 def cost_of_repair(before: Graph, after: Graph, given: Mapping[str, Shape]) -> Cost:
     sizes = Sizes(before, given)
-    return Cost(_totals(before, sizes), _totals(after, sizes), sizes.shapes)
+    return Cost(totals_of(before, sizes), totals_of(after, sizes), sizes.shapes)
 
 
-def _totals(graph: Graph, sizes: Sizes) -> Totals:
+def totals_of(graph: Graph, sizes: Sizes) -> Totals:
     """The body of a loop counts once, and both branches of an If count."""
     nodes = [node for node in graph.walk() if node.op != "Constant" and not node.body]
     stored = {value for node in nodes for value in node.operands if value.is_stored and value.name}

@@ -23,7 +23,7 @@ from . import shapes_reshape as shapes_reshape
 from . import shapes_sampling as shapes_sampling
 from .ranges import seed_inputs
 from .registry import SHAPES, Contradiction, Shape
-from .requirements import REQUIREMENTS
+from .requirements import REQUIREMENTS, learn_from
 
 # What malformed attributes and operands make the shape functions raise.
 _MALFORMED = (ArithmeticError, AttributeError, IndexError, KeyError, TypeError, ValueError)
@@ -121,7 +121,7 @@ def _learn_from(node: Node) -> None:
     for value in node.operands:
         if not value.is_static:
             with suppress(Unknown, *_MALFORMED):
-                REQUIREMENTS[node.kind](node)
+                learn_from(node)
             return
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..model.dims import Dim, not_negative
+from ..model.dims import Dim, depends_on_data, not_negative
 from ..model.graph import Node, Unknown, Value
 from ..ops import ARG_REDUCTIONS, BROADCASTING, REDUCTIONS, SOFTMAXES, UNARY
 from .registry import Contradiction, Shape, broadcast, from_data, normal_axes, shape_of
@@ -46,8 +46,8 @@ def _top_k(node: Node) -> Shape:
     dims = list(node.input(0).dims)
     (axis,) = normal_axes([node.attr("axis")], len(dims))
     k = node.input(1).entries()[0] if node.input(1).is_static else None
-    dims[axis] = from_data(node, axis) if k is None else k
-    return dims
+    follows_sizes = node.input(1).from_shape and not depends_on_data(dims[axis])
+    return [*dims[:axis], from_data(node, axis) if k is None and not follows_sizes else k, *dims[axis + 1 :]]
 
 
 def _check_inner(left: object, right: object) -> None:

@@ -57,7 +57,7 @@ def _needs_plugin(node: Node) -> bool:
 
 def feeds_for(model: Model, settings: Settings, spill: Spill) -> list[Arrays]:
     """The user's inputs, or else seeded ones, as large as the user has said that they get. Raises `DoesNotRun`."""
-    domain = Domain(stated=model.stated)
+    domain = Domain.of(model, {})
     if settings.inputs is not None:
         return [given_feed(settings.inputs, inputs_of(model.proto.graph), domain)]
     if not model.graph.outputs:

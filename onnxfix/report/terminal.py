@@ -123,6 +123,8 @@ class Terminal:
         colour_of_failure = "red" if build.by_target else "yellow"
         colour = "green" if build.status == "built" else colour_of_failure
         yield from self._step("Engine", f"{build.status} {wording.build_detail(build)}", colour)
+        for line in wording.profile_lines(build.profile):
+            yield from self._step("Profile", line, "green")
         if build.comparison:
             yield from self._comparison("Engine run", build.comparison)
         if self.verbose:

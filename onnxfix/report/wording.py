@@ -283,6 +283,16 @@ def build_detail(build: Build) -> str:
     return f"by {builder}: {size(build.engine_bytes)}, {kept}. {build.message}".strip()
 
 
+def profile_lines(profile: Mapping[str, Sequence[Sequence[int]]]) -> list[str]:
+    """Such as "x: 1x3 to 4x3, tuned for 2x3". Inputs with the same sizes share a line."""
+    lines = []
+    for names in _grouped(profile, lambda name: repr(profile[name])):
+        smallest, usual, largest = ("x".join(map(str, shape)) for shape in profile[names[0]])
+        span = smallest if smallest == largest else f"{smallest} to {largest}, tuned for {usual}"
+        lines.append(f"{names[0]}{and_more(names)}: {span}")
+    return lines
+
+
 def split_command(note: str, command: str) -> tuple[str, str]:
     """A note's words, and the command if that ends it. A command must stay whole to be copied."""
     if command and note.endswith(command):

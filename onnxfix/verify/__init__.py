@@ -13,6 +13,7 @@ from .compare import compare_outputs
 from .domain import Domain
 from .layers import verify_repair
 from .locate import first_difference
+from .samples import verify_samples
 
 __all__ = [
     "Domain",
@@ -25,5 +26,6 @@ __all__ = [
     "verify",
     "verify_parts",
     "verify_repair",
+    "verify_samples",
     "with_caveat",
 ]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..child import ChildFailed
+from ..facts.size_limits import limits_of
 from ..model.reader import Source, load_unchecked
 from ..model.stated import Stated
 from ..model.writer import as_file
@@ -75,7 +76,8 @@ def reference_run(
     It lies within what is `stated`, by default what the model records.
     """
     with as_file(model) as path:
-        domain = Domain(shapes or {}, stated or Stated.of(load_unchecked(path)))
+        proto = load_unchecked(path)
+        domain = Domain(shapes or {}, stated or Stated.of(proto), limits=limits_of(proto))
         baseline = record_baseline(path, inputs, domain, most=1)
         if baseline.runs and values:
             seeded = baseline.runs[0].feed

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import OnnxfixError
-from ..model.stated import bounds_text, shape_text
+from ..model.stated import bounds_text, shape_text, values_text
 from .domain import Domain
 from .interface import Port, Shape
 
 
 def given_feed(inputs: Any, ports: Sequence[Port], domain: Domain) -> dict[str, Any]:
     """The caller's inputs, checked against the model's and cast to its types."""
-    values = by_name(inputs, ports, "input")
+    values = by_name(_without_constants(inputs, domain), ports, "input")
     if missing := [port.name for port in ports if port.name not in values]:
         raise OnnxfixError(f"The given inputs lack {missing}. The model takes {[port.name for port in ports]}.")
     feed = {port.name: _fitted(values[port.name], port, domain.pinned.get(port.name)) for port in ports}
@@ -25,6 +25,20 @@ def given_feed(inputs: Any, ports: Sequence[Port], domain: Domain) -> dict[str, 
         if isinstance(value, np.ndarray):
             _check_stated(name, value, domain)
     return feed
+
+
+def _without_constants(inputs: Any, domain: Domain) -> Any:
+    """Arrays that were saved for the original still hold the inputs that `--value` has made constants."""
+    inputs = _read(inputs) if isinstance(inputs, str | os.PathLike) else inputs
+    if not isinstance(inputs, Mapping):
+        return inputs
+    for name, numbers in domain.stated.values.items():
+        given = _to_array(inputs.get(name, numbers)).reshape(-1)
+        if not np.array_equal(given, np.resize(numbers, given.size).astype(given.dtype)):
+            raise OnnxfixError(
+                f"Input {name!r} was given with another value than --value {name}={values_text(numbers)}."
+            )
+    return {name: value for name, value in inputs.items() if name not in domain.stated.values}
 
 
 def _check_stated(name: str, value: np.ndarray, domain: Domain) -> None:

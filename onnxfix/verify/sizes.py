@@ -6,12 +6,12 @@ import ast
 import itertools
 import math
 import operator
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from .domain import Axis, Domain
+from ..facts.size_limits import Axis
+from .domain import Domain
 from .hints import Hints
 from .interface import Port, Shape
 
@@ -19,9 +19,6 @@ _Layouts = Mapping[str, list[int | str]]  # each input's dimensions, as sizes an
 
 _MAX_GUESSED_VALUES = 1 << 22  # in all the inputs of one run, unless their static dimensions alone come to more
 _USUAL_SIZES = (32, 64, 16, 8, 4, 3, 2, 1, 128, 224, 256, 96, 320, 384, 416, 512, 640, 1024)
-
-_CACHE = re.compile("past|cache", re.IGNORECASE)
-_TOTAL = re.compile("mask|total", re.IGNORECASE)
 
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -42,13 +39,12 @@ class _Plan:
     step: int = 0  # between one dynamic dimension and the next, so that a rewrite which confuses two is caught
     channels: int = 3
     rank: int = 2  # of an input that declares none
-    with_total: bool = False  # a mask is as long as the cache and the new tokens together
 
 
 def _plans(hints: Hints) -> Iterator[_Plan]:
-    telling = [_Plan(2, 8, 64, step=32), _Plan(3, 13, 37, step=6), _Plan(1, 5, 96, step=32)]
-    yield from telling
-    yield from (replace(plan, with_total=True) for plan in telling)
+    yield _Plan(2, 8, 64, step=32)
+    yield _Plan(3, 13, 37, step=6)
+    yield _Plan(1, 5, 96, step=32)
     yield _Plan(3, 12, 32, step=32)
     yield _Plan(1, 16, 128, step=64)
     for size in dict.fromkeys([*_USUAL_SIZES[:8], *hints.known_sizes[:40], *_USUAL_SIZES[8:]]):
@@ -67,7 +63,7 @@ def propose_shapes(ports: Sequence[Port], domain: Domain, hints: Hints) -> Itera
     seen: list[dict[str, Shape]] = []
     budget = None
     for plan in _plans(hints):
-        shapes = _apply(plan, ports, domain, hints)
+        shapes = domain.fitted(_apply(plan, ports, domain, hints))
         values = sum(map(math.prod, shapes.values()))
         if budget is None:
             budget = max(_MAX_GUESSED_VALUES, 2 * values)
@@ -82,9 +78,11 @@ def empty_shapes(ports: Sequence[Port], usual: Mapping[str, Shape], domain: Doma
     """The usual shapes with one dimension at 0, a cache's first. Axes of one name are emptied together."""
     names = _dimension_names(ports)
     emptiable = [axis for group in domain.emptiable for axis in group if axis in names]
-    for name in sorted(dict.fromkeys(names[axis] for axis in emptiable), key=lambda name: not _CACHE.search(name)):
+    caches_first = sorted(emptiable, key=lambda axis: axis not in domain.limits.caches)
+    for name in dict.fromkeys(names[axis] for axis in caches_first):
         namesakes = [axis for axis in emptiable if names[axis] == name]
-        yield _resized(usual, [axis for group in domain.emptiable if set(group) & set(namesakes) for axis in group], 0)
+        emptied = [axis for group in domain.emptiable if set(group) & set(namesakes) for axis in group]
+        yield domain.fitted(_resized(usual, emptied, 0), emptied)
 
 
 def unequal_shapes(ports: Sequence[Port], usual: Mapping[str, Shape], domain: Domain) -> Iterator[dict[str, Shape]]:
@@ -127,10 +125,7 @@ def _apply(plan: _Plan, ports: Sequence[Port], domain: Domain, hints: Hints) -> 
         for port in ports
     }
     sizes = _fill_in_required(layouts, pinned, hints)
-    required = set(sizes)
     _choose_the_rest(sizes, layouts, plan)
-    if plan.with_total:
-        _make_total(sizes, layouts, required)
     for name, max_shape in domain.stated.max_shapes.items():
         for dim, most in zip(layouts.get(name, ()), max_shape, strict=False):
             if isinstance(dim, str):
@@ -169,16 +164,6 @@ def _choose_the_rest(sizes: dict[str, int], layouts: _Layouts, plan: _Plan) -> N
             sizes[dim] = plan.side + next(steps) * plan.step
         else:
             sizes[dim] = plan.length + next(steps) * math.isqrt(plan.step)
-
-
-def _make_total(sizes: dict[str, int], layouts: _Layouts, required: set[str]) -> None:
-    """Let the last axis of each mask be as long as all other dynamic axes together, the batch aside."""
-    totals = {dims[-1] for name, dims in layouts.items() if dims and _TOTAL.search(f"{name} {dims[-1]}")}
-    parts = {dim for dims in layouts.values() for dim in dims[1:] if isinstance(dim, str)} - totals
-    parts |= required - totals - {dims[0] for dims in layouts.values() if dims}
-    for dim in totals:
-        if isinstance(dim, str) and parts:
-            sizes[dim] = sum(sizes[str(part)] for part in parts)
 
 
 def _dims(port: Port, plan: _Plan, pinned: Mapping[str, Shape]) -> Sequence[int | str]:
