@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from onnxfix.engine import Context, Node, Problem
 from onnxfix.targets import Target
+from onnxfix.targets.plugin_libraries import library_of, releases_shipping
 
 ID = "unsupported-operator"
 
@@ -37,9 +38,15 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
         return
     else:
         error = "Plugin not found, are the plugin name, version, and namespace correct?"
-        advice += f" If you have a plugin for it, declare it with --plugin {node.op}."
+        declare = f"declare it with --plugin {node.op}."
         if is_standard:
             message += ' It reports that as "Plugin not found", though no library is missing.'
+        elif shipping := releases_shipping(node.op):
+            message += f" It is a plugin that TensorRT {shipping} ships."
+        if library := library_of(node.op):
+            advice = f"It is a plugin in {library}. Build that for this release, load it, and {declare}"
+        else:
+            advice += f" If you have a plugin for it, {declare}"
 
     if is_declared:
         message += " Its parser does not look for a plugin in its place."
