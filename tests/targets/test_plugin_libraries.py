@@ -22,5 +22,5 @@ def test_no_library_claims_what_onnx_or_tensorrt_has():
 
 
 def test_check_names_the_releases_that_ship_a_plugin():
-    (error,) = errors(custom("BatchedNMS_TRT"), "11.0")
+    (error,) = errors(custom("NMS_TRT"), "11.0")
     assert "TensorRT 5.1 to 10.16 ships" in error.message
