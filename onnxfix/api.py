@@ -176,7 +176,9 @@ class Run:
         return [f"{self._target} has no FP16 switch, so `repair` measures the model and converts it."]
 
     def _report(self, verdict: Verdict) -> Report:
-        return Report(self._request.model_name, verdict.target.name, verdict.findings, verdict.notes)
+        return Report(
+            self._request.model_name, verdict.target.name, verdict.findings, verdict.notes, _way_out=verdict.way_out
+        )
 
     def _find_builder(self) -> Builder | None:
         if self._settings.build is False:

@@ -32,7 +32,16 @@ class Finding:
     trt_error: str = ""  # what TensorRT prints
     advice: str = ""  # the next step, where `repair` does not fix it
     _origin: int | None = field(default=None, repr=False, compare=False)  # matches SketchNode.origin
-    _switches: str = field(default="", repr=False, compare=False)  # such as "--nms", with which `repair` would fix it
+
+
+@dataclass(frozen=True)
+class WayOut:
+    """The flags with which `repair` leaves no error, where it does leave some without them."""
+
+    flags: str  # ready to paste
+    assumes: bool  # they say something about the inputs, which only the user can know
+    host_share: str = ""  # of a cut: how much it leaves to the host
+    on_host: frozenset[int] = frozenset()  # the indices of those nodes
 
 
 @dataclass(frozen=True)
@@ -193,6 +202,7 @@ class Report:
     trt: str
     findings: list[Finding]
     notes: list[str] = field(default_factory=list)  # about the target, or the model as a whole
+    _way_out: WayOut | None = field(default=None, repr=False, compare=False)
     _hidden_errors: int = field(default=0, repr=False)  # of ignored rules
 
     @property

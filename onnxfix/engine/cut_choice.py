@@ -21,7 +21,7 @@ def has_size_from_data(node: Node) -> bool:
 
 def cut_before(graph: Graph, blockers: Collection[Node]) -> list[Value]:
     """The tensors to name. Empty where no cut leaves TensorRT anything."""
-    host = _with_followers(graph, blockers)
+    host = with_followers(graph, blockers)
     batch = _batch(graph)
     for is_handy in (_is_float, lambda value: _is_float(value) and (batch is None or value.dims[:1] == (batch,))):
         for value in _crossing(graph, host):
@@ -40,7 +40,7 @@ def cut_before(graph: Graph, blockers: Collection[Node]) -> list[Value]:
     return named
 
 
-def _with_followers(graph: Graph, nodes: Collection[Node]) -> set[Node]:
+def with_followers(graph: Graph, nodes: Collection[Node]) -> set[Node]:
     return {*nodes, *nodes_after(graph, (value for node in nodes for value in node.outputs))}
 
 
@@ -82,6 +82,6 @@ def _moved_back(graph: Graph, host: set[Node], value: Value, is_handy: Callable[
             return None
         taken.append(each.producer)
         waiting += [source for source in each.producer.reads() if _is_computed(source) and not is_handy(source)]
-    more = _with_followers(graph, [*host, *taken])
+    more = with_followers(graph, [*host, *taken])
     is_all = all(node in more for node in graph.nodes if any(map(_is_computed, node.outputs)))
     return None if is_all or any(map(_is_layer, more - host)) else more

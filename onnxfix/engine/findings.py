@@ -7,10 +7,9 @@ from functools import cached_property
 from shlex import quote
 
 from ..model.graph import Model
-from ..results import Finding, Fix, Sketch, SketchNode
+from ..results import Finding, Fix, Sketch, SketchNode, WayOut
 from ..targets import Target
 from ..targets.sharing import SharedResult, naming
-from .cut_advice import cut_advice
 from .cut_choice import has_size_from_data
 from .driver import Applied
 from .later_releases import LaterReleases
@@ -19,6 +18,7 @@ from .plan import Outcome, Plan
 from .problem import Problem, Remedy
 from .rule import INTERNAL_ERROR, OPSET_LIMIT, all_rules
 from .trials import Trial
+from .way_out import way_out
 
 _SEVERITIES = ("error", "warning", "info")
 _SWITCHES = ("--cast-io", "--nms", "--nms --cast-io")  # they claim nothing about the inputs
@@ -91,6 +91,10 @@ class Verdict:
             notes.append(f"{first} is the first later release that takes this model as it is.")
         return notes
 
+    @cached_property
+    def way_out(self) -> WayOut | None:
+        return way_out(self._original, self.target, self._plan)
+
     def sketch(self) -> Sketch:
         models = (self._original.model, self.outcome.model)
         nodes = (node for model in models for node in model.graph.walk())
@@ -118,13 +122,13 @@ class Verdict:
             trt_error=naming(self.target, problem.trt_error),
             advice=naming(self.target, self._advice(blocker)) if blocker else "",
             _origin=origin.serial if origin else None,
-            _switches=flags if blocker and (flags := self._flags_that_repair(blocker)) in _SWITCHES else "",
         )
 
     def _advice(self, problem: Problem) -> str:
         if problem.severity != "error" or problem.rule == INTERNAL_ERROR:
             return problem.advice
-        flags = self._flags_that_repair(problem)
+        cut_advice = self._cut_advice(problem)
+        flags = "" if cut_advice else self._flags_that_repair(problem)
         if flags == "--cast-io":
             return problem.advice if problem.remedy is Remedy.CAST_IO else "Repair fixes this with --cast-io."
         if flags in _SWITCHES:
@@ -135,7 +139,7 @@ class Verdict:
         if flags:
             steps.append(f"Repair fixes this with `{flags}`, if that is true of your inputs.")
         elif problem.rule != OPSET_LIMIT:
-            steps.append(self._flags_to_try(problem))
+            steps.append(cut_advice or self._flags_to_try(problem))
         if problem.node is not None and problem.rule != OPSET_LIMIT:
             steps.append(self._release_to_try(problem))
         return " ".join(filter(None, steps))
@@ -147,14 +151,18 @@ class Verdict:
 
     def _flags_to_try(self, problem: Problem) -> str:
         """Where no trial could show that a flag works."""
-        if problem.node and has_size_from_data(problem.node) and self._cut_advice:
-            return f"Sizes here depend on the data. {self._cut_advice}"
+        options = self._original.options
+        if options.nms and not options.cut and problem.node and has_size_from_data(problem.node):
+            return "Sizes here depend on the data. Without --nms, `check` suggests a --cut."
         was_tried = self._original.example_shapes and not self._original.has_sizes_from_data
         return self._shape_advice if problem.needs_static_shapes and not was_tried else ""
 
-    @cached_property
-    def _cut_advice(self) -> str:
-        return cut_advice(self._original, self.target, self.outcome.errors)
+    def _cut_advice(self, problem: Problem) -> str:
+        """Empty unless the way out is a cut that gives this node to the host."""
+        cut, origin = self.way_out, problem.node.origin if problem.node else None
+        if cut is None or origin is None or origin.index not in cut.on_host:
+            return ""
+        return f"Sizes here depend on the data. `{cut.flags}` leaves that part to the host: {cut.host_share}."
 
     @cached_property
     def _shape_advice(self) -> str:

@@ -34,6 +34,7 @@ class Trial:
     options: Settings
     places_with_errors: frozenset[Hashable]
     flags: str  # those that were added, ready to paste
+    assumes: bool  # they say something about the inputs, which only the user can know
 
 
 def trials(original: Original, outcome: Repaired, repair: Callable[[Original], Repaired]) -> list[Trial]:
@@ -51,7 +52,8 @@ def trials(original: Original, outcome: Repaired, repair: Callable[[Original], R
         places = _places(outcome.errors)
         if len(places) < len(best) or (best - places and not found):
             best = places
-            found.append(Trial(options, places, " ".join(added_flags(original.options, options))))
+            flags = " ".join(added_flags(original.options, options))
+            found.append(Trial(options, places, flags, assumes=any(_statements(original.options, options))))
     return found
 
 
@@ -98,6 +100,10 @@ def added_flags(given: Settings, options: Settings) -> Iterator[str]:
         yield "--nms"
     if options.cast_io and not given.cast_io:
         yield "--cast-io"
+    yield from _statements(given, options)
+
+
+def _statements(given: Settings, options: Settings) -> Iterator[str]:
     yield from _changed("--value", given.values, options.values, values_text)
     yield from _changed("--shape", given.shapes, options.shapes, shape_text)
     yield from _changed("--max-shape", given.max_shapes, options.max_shapes, shape_text)

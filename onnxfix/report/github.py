@@ -24,7 +24,7 @@ def _annotations(outcome: Outcome) -> Iterator[str]:
             f"{wording.where(first)}: {first.message} {wording.elsewhere(group)}".strip(),
             wording.symptom(first),
             wording.next_step(first),
-            outcome.repair_command if first.fixable else "",
+            outcome.next_command if first.fixable and not outcome.way_out else "",
         ]
         release = wording.release_name(outcome.report.trt) if outcome.report else ""
         yield _annotation(first.severity, outcome, f"{first.rule} ({release})", lines)

@@ -59,6 +59,8 @@ def _model(outcome: Outcome) -> Parts:
         return
     verdict = wording.repair_verdict(repair) if repair else wording.check_verdict(outcome)
     command = tag("pre", outcome.next_command) if outcome.next_command else None
+    if command and outcome.way_out:
+        verdict += f" {wording.way_out(outcome.way_out)}"
     yield tag("div", paragraph(verdict), command, class_="verdict good" if outcome.ok else "verdict bad")
     for note in (repair or report).notes:
         text, line = wording.split_command(note, repair.build_command if repair else "")

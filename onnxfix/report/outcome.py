@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ..results import Finding, RepairResult, Report, Sketch
+from ..results import Finding, RepairResult, Report, Sketch, WayOut
 
 
 @dataclass(frozen=True)
@@ -50,18 +50,18 @@ class Outcome:
         return (path.relative_to(root) if root else Path(self.model)).as_posix()
 
     @property
-    def helpful_switches(self) -> tuple[str, int]:
-        """Such as --cast-io and --nms, and how many errors a repair would fix only with them."""
-        needed = [finding._switches for finding in self.findings if finding._switches]
-        return " ".join(dict.fromkeys(" ".join(needed).split())), len(needed)
+    def way_out(self) -> WayOut | None:
+        report = self.repair.report if self.repair else self.report
+        return report._way_out if report and not self.ok else None
 
     @property
     def next_command(self) -> str:
-        """The repair to run, where one would help."""
-        switches, _ = self.helpful_switches
-        if self.repair_command and not self.repair and switches:
-            return f"{self.repair_command} {switches}"
-        return self.repair_command if any(f.fixable and f.severity != "info" for f in self.findings) else ""
+        """The repair to run, where one is known that leaves no error."""
+        if self.way_out and self.repair_command:
+            return f"{self.repair_command} {self.way_out.flags}"
+        is_blocked = any(finding.severity == "error" and not finding.fixable for finding in self.findings)
+        helps = any(finding.fixable and finding.severity != "info" for finding in self.findings)
+        return self.repair_command if helps and not is_blocked else ""
 
     @property
     def ok(self) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from ..results import Accuracy, Build, Finding, Fix, FixCheck, RepairResult, Report, Verification
-from . import wording
+from . import brevity, wording
 from .outcome import Outcome
 from .wording import count, printable
 
@@ -49,7 +49,7 @@ class Terminal:
 
     def outcome(self, outcome: Outcome) -> Lines:
         if outcome.repair:
-            yield from self._repair(outcome.repair)
+            yield from self._repair(outcome.repair, outcome)
         elif outcome.report:
             yield from self._check(outcome.report, outcome)
         else:
@@ -76,13 +76,25 @@ class Terminal:
         yield from self._verdict(wording.repair_verdict(result), result.ok)
         yield from self.notes(result.notes, result.build_command)
 
-    def findings(self, findings: Sequence[Finding]) -> Lines:
-        shown = [finding for finding in findings if self.verbose or finding.severity != "info"]
-        groups = [[finding] for finding in shown] if self.verbose else wording.repeats(shown)
-        for group in groups:
-            yield from (*self._finding(group), "")
+    def findings(self, findings: Sequence[Finding], lines_around: int = 0) -> Lines:
+        """Errors share one screen with the lines around them."""
+        if self.verbose:
+            yield from (line for finding in findings for line in self._finding([finding]))
+            return
+        groups = wording.repeats(finding for finding in findings if finding.severity != "info")
+        infos = list(self._infos(findings))
+        lines = [line for group in groups for line in self._finding(group)]
+        room = brevity.MOST_LINES - lines_around - len(infos)
+        if len(lines) > room and any(finding.severity == "error" for finding in findings):
+            room -= len(list(self._text(brevity.not_shown(findings)))) + 1
+            shown, others = brevity.split(groups, room, lambda group: len(list(self._finding(group))))
+            lines = [line for group in shown for line in self._finding(group)]
+            lines += (*self._text(brevity.not_shown(others)), "") if others else ()
+        yield from (*lines, *infos)
+
+    def _infos(self, findings: Sequence[Finding]) -> Lines:
         folded = Counter(finding.rule for finding in findings if finding.severity == "info")
-        if folded and not self.verbose:
+        if folded:
             listed = ", ".join(f"{rule} ({number:,})" if number > 1 else rule for rule, number in folded.items())
             yield from (*self._text(f"info: {listed}. --verbose shows these.", dim=True), "")
 
@@ -139,16 +151,36 @@ class Terminal:
                 yield _command(line)
 
     def _check(self, report: Report, outcome: Outcome) -> Lines:
-        yield from (_heading(report), "")
-        yield from self.findings(report.findings)
-        yield from self.notes(report.notes)
-        yield from self._verdict(wording.check_verdict(outcome), report.ok and not outcome.hidden_errors)
+        top = [_heading(report), ""]
+        verdict = self._verdict(wording.check_verdict(outcome), report.ok and not outcome.hidden_errors)
+        end = [*self.notes(report.notes), *verdict, *self._next_command(outcome)]
+        yield from (*top, *self.findings(report.findings, len(top) + len(end)), *end)
+
+    def _next_command(self, outcome: Outcome) -> Lines:
+        if outcome.next_command and outcome.way_out:
+            yield from self._text(wording.way_out(outcome.way_out))
         if outcome.next_command:
             yield _command(outcome.next_command)
 
-    def _repair(self, result: RepairResult) -> Lines:
-        is_dry_run = result.output is None and result.verification.status == "skipped"
-        yield from (f"{_heading(result.report)}: {wording.tally(result.report.findings)} before repair", "")
+    def _repair(self, result: RepairResult, outcome: Outcome) -> Lines:
+        top = [f"{_heading(result.report)}: {wording.tally(result.report.findings)} before repair", ""]
+        top += self._rewrites(result)
+        if result.output is None and result.verification.status == "skipped":
+            end = ["Dry run: nothing was written, verified or built.", *self._totals(result)]
+        else:
+            end = list(self._steps(result))
+        end += ("", *self._verdict(wording.repair_verdict(result), result.ok))
+        end += (*self.notes(result.notes, result.build_command), *self._next_command(outcome))
+        yield from (*top, *self.findings(_left(result), len(top) + len(end)), *end)
+
+    def _rewrites(self, result: RepairResult) -> Lines:
+        lines = list(self._each_rewrite(result))
+        is_blocked = any(finding.severity == "error" for finding in result.remaining)
+        if is_blocked and not self.verbose and len(lines) > brevity.MOST_LINES // 3:
+            lines = [f"{count(len(result.fixes), 'rewrite')}{_cost(result.fixes)}. --verbose shows these."]
+        yield from (*lines, "")
+
+    def _each_rewrite(self, result: RepairResult) -> Lines:
         fixable = [f for f in result.report.findings if f.fixable and f.severity != "info"]
         verb = styled("fixed:" if result.output else "fixable:", fg="green", bold=True)
         for group in wording.repeats(fixable):
@@ -159,14 +191,6 @@ class Terminal:
         groups = [[fix] for fix in result.fixes] if self.verbose else wording.like_fixes(result.fixes)
         for fixes in groups:
             yield from self._fix(fixes)
-        yield ""
-        yield from self.findings(_left(result))
-        if is_dry_run:
-            yield from ("Dry run: nothing was written, verified or built.", *self._totals(result))
-        else:
-            yield from self._steps(result)
-        yield from ("", *self._verdict(wording.repair_verdict(result), result.ok))
-        yield from self.notes(result.notes, result.build_command)
 
     def _finding(self, group: Sequence[Finding]) -> Lines:
         first = group[0]
@@ -175,6 +199,7 @@ class Terminal:
         yield from self._text(f"{first.message} {wording.elsewhere(group)}", "  ")
         yield from self._text(wording.symptom(first), "  ", dim=True)
         yield from self._text(wording.next_step(first), "  ", fg="green" if first.fixable else "yellow")
+        yield ""
 
     def _fix(self, group: Sequence[Fix]) -> Lines:
         place = f": {_located(group)}" if group[0].node else ""

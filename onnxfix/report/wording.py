@@ -9,7 +9,19 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import TypeVar
 
-from ..results import Accuracy, Build, Cost, Finding, Fix, FixCheck, KeptNode, RepairResult, Report, Verification
+from ..results import (
+    Accuracy,
+    Build,
+    Cost,
+    Finding,
+    Fix,
+    FixCheck,
+    KeptNode,
+    RepairResult,
+    Report,
+    Verification,
+    WayOut,
+)
 from .outcome import Outcome
 
 Item = TypeVar("Item")
@@ -209,9 +221,15 @@ def check_verdict(outcome: Outcome) -> str:
     stages = {f.stage for f in errors if f.rule != "opset-limit"}
     failures = (f"{release} {failure}" for stage, failure in _FAILURES.items() if stage in stages)
     failure = next(failures, "this model does not fit the opset asked for")
-    switches, helped = outcome.helpful_switches
-    more = f"; {switches} helps with {helped:,}" if switches else ""
-    return f"{counts}: {failure}. Repair fixes {_fixable_share(errors)}{more}."
+    return f"{counts}: {failure}. Repair fixes {_fixable_share(errors)}."
+
+
+def way_out(way: WayOut) -> str:
+    """What comes before the command."""
+    condition = ", if its flags are true of your inputs" if way.assumes else ""
+    if way.host_share:
+        return f"This leaves no error{condition}, and gives the host {way.host_share}:"
+    return f"This leaves no error{condition}:"
 
 
 def _fixable_share(errors: Sequence[Finding]) -> str:
