@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Builder, Dim, Value
+from ..model.dims import at_least
 from ..model.dtypes import INT32_MAX
 
 
@@ -58,3 +59,15 @@ def one_slice_of(b: Builder, number: float, like: Value, axis: int) -> Value:
     if all(dim == 1 for dim in dims):
         return b.const(np.full([1] * like.rank, number), like)
     return b.Expand(b.const(number, like), dims)
+
+
+def with_length(b: Builder, x: Value, axis: int, length: Dim) -> Value:
+    """The tensor cut short or filled up with zeros, whichever gives one axis this length."""
+    if x.dims[axis] == length:
+        return x
+    dims = [length if other == axis else dim for other, dim in enumerate(x.dims)]
+    if not at_least(x.dims[axis] - length, 0):
+        x = b.Concat(x, b.Expand(b.const(0, x), dims), axis=axis)
+    cut = b.slice(x, axis, 0, length)
+    cut.shape = tuple(dims)
+    return cut

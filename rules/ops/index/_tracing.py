@@ -57,7 +57,7 @@ def _of_slice(node: Node, source: Positions) -> Coordinate:
     return Coordinate(0, Span(source.start + first * source.step, node.output.dims[0], source.step * cut.step))
 
 
-def _axis_after(node: Node, axis: int) -> int:
+def axis_after(node: Node, axis: int) -> int:
     """Where an axis of the input lies in the output of an Expand or a reshape."""
     source, result = node.input(0), node.output
     if node.op == "Expand":
@@ -84,7 +84,7 @@ def _trace(value: Value) -> Coordinate:
         return source
     if node.op == "Slice":
         return _of_slice(node, source.positions)
-    return Coordinate(_axis_after(node, source.axis), source.positions)
+    return Coordinate(axis_after(node, source.axis), source.positions)
 
 
 def trace_coordinates(indices: Value) -> list[Coordinate]:
