@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from shlex import quote
 
+from .. import shell
 from ..model.graph import Model
+from ..model.stated import values_text
 from ..results import Finding, Fix, Sketch, SketchNode, WayOut
 from ..targets import Target
 from ..targets.sharing import SharedResult, naming
@@ -18,6 +20,7 @@ from .plan import Outcome, Plan
 from .problem import Problem, Remedy
 from .rule import INTERNAL_ERROR, OPSET_LIMIT, all_rules
 from .trials import Trial
+from .values import switches
 from .way_out import way_out
 
 _SEVERITIES = ("error", "warning", "info")
@@ -82,7 +85,7 @@ class Verdict:
 
     @cached_property
     def notes(self) -> list[str]:
-        notes = [self.target.note] if self.target.note else []
+        notes = [*filter(None, [self.target.note]), *self._switch_notes()]
         errors = self.outcome.errors
         fails_everywhere = any(all_rules()[problem.rule].once for problem in errors)
         if not errors or fails_everywhere:
@@ -90,6 +93,14 @@ class Verdict:
         if first := self._later.first_for_model(self.target, errors + self._errors_found):
             notes.append(f"{first} is the first later release that takes this model as it is.")
         return notes
+
+    def _switch_notes(self) -> Iterator[str]:
+        """An engine holds both branches of an If, and builders often fail on one."""
+        advised = self.way_out.flags if self.way_out else ""
+        for name, numbers in dict(switches(self._original.model.graph)).items():
+            flag = shell.join(["--value", f"{name}={values_text(numbers)}"])
+            if flag not in advised:
+                yield f"The input {name} decides an If. If it never changes, `{flag}` leaves only that branch."
 
     @cached_property
     def way_out(self) -> WayOut | None:

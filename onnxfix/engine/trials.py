@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from shlex import quote
 from typing import Any, Protocol
 
+from .. import shell
 from ..errors import OnnxfixError
 from ..model.graph import Model, Unproved
 from ..model.stated import bounds_text, shape_text, values_text
@@ -111,4 +111,4 @@ def _statements(given: Settings, options: Settings) -> Iterator[str]:
 
 
 def _changed(flag: str, old: Mapping[str, Any], new: Mapping[str, Any], text: Callable[[Any], str]) -> Iterator[str]:
-    return (f"{flag} {quote(f'{name}={text(value)}')}" for name, value in new.items() if old.get(name) != value)
+    return (shell.join([flag, f"{name}={text(value)}"]) for name, value in new.items() if old.get(name) != value)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from shlex import quote
 
+from .. import shell
 from ..errors import OnnxfixError
 from ..model.graph import Graph, Node
 from ..results import WayOut
@@ -50,7 +50,7 @@ def _by_cut(original: Original, target: Target, whole: Plan) -> WayOut | None:
             return None
         trial = _first_complete(plan)
         if trial or not plan.outcome.errors:
-            cuts = " ".join(f"--cut {quote(value.name)}" for value in named)
+            cuts = " ".join(shell.join(["--cut", value.name]) for value in named)
             behind = nodes_behind(graph, named)
             on_host = frozenset(node.origin.index for node in behind if node.origin)
             flags, assumes = (f"{cuts} {trial.flags}", trial.assumes) if trial else (cuts, False)
