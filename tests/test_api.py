@@ -68,7 +68,8 @@ def test_select_and_ignore():
         ({"jetpack": "4.4"}, "named twice"),
         ({"shapes": {"input": "1x4"}}, "no input 'input'"),
         ({"shapes": {"x": "1x5"}}, "does not fit"),
-        ({"shapes": {"x": "1xfour"}}, "1x3x224x224"),
+        ({"shapes": {"x": "1x4.5"}}, "1x3x224x224"),
+        ({"shapes": {"x": "1xfour"}}, "only a batch of 1 dynamic, not four"),
         ({"cut": ["aa"]}, "nearest: 'a'"),
         ({"cut": ["y"]}, "nothing comes after"),
     ],
@@ -92,9 +93,12 @@ def test_shapes_pin_the_named_input_and_the_outputs_that_follow():
     assert dims_of(proto.graph.input[0]) == ["N", 4]
 
 
-def test_the_suggested_cut_gives_two_models_that_compute_the_same(tmp_path):
+def test_sizes_from_the_data_get_a_cut_and_a_later_release():
     (error,) = (f for f in onnxfix.check(FILTER, trt="8.2").findings if f.op == "NonZero")
-    assert "`--cut keep`" in error.advice and "TensorRT 8.5" in error.advice
+    assert "`--cut scores`" in error.advice and "TensorRT 8.5" in error.advice
+
+
+def test_a_cut_hands_over_all_that_the_rest_needs(tmp_path):
     result = onnxfix.repair(FILTER, tmp_path / "head.onnx", trt="8.2", cut=["keep"], build=False)
     assert (result.ok, result.verification.status) == (True, "verified")
     head, rest = onnx.load(result.output), onnx.load(result.rest)

@@ -149,6 +149,8 @@ class Verdict:
         steps = [f"No rewrite: {problem.declined}." if problem.declined else "", problem.advice]
         if flags:
             steps.append(f"Repair fixes this with `{flags}`, if that is true of your inputs.")
+            if problem.needs_static_shapes and self._has_tried_a_value_for_shapes():
+                steps.append("If it is not, static sizes from --shape may do.")
         elif problem.rule != OPSET_LIMIT:
             steps.append(cut_advice or self._flags_to_try(problem))
         if problem.node is not None and problem.rule != OPSET_LIMIT:
@@ -159,6 +161,11 @@ class Verdict:
         """--cast-io alone where that is enough, or else the flags of the trial that left the fewest errors."""
         helpful = [trial.flags for trial in self._plan.trials if _is_repaired_in(trial, problem)]
         return "--cast-io" if "--cast-io" in helpful else "".join(helpful[-1:])
+
+    def _has_tried_a_value_for_shapes(self) -> bool:
+        """A --value is tried first, and a --shape no more once that has worked."""
+        given, tried = self._original.options, self._plan.trials[-1].options
+        return tried.values != given.values and tried.shapes == given.shapes
 
     def _flags_to_try(self, problem: Problem) -> str:
         """Where no trial could show that a flag works."""

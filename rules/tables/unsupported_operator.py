@@ -9,6 +9,7 @@ your own with `--plugin NAME`.
 
 from collections.abc import Iterator
 
+from onnxfix import ops
 from onnxfix.engine import Context, Node, Problem
 from onnxfix.targets import Target
 from onnxfix.targets.plugin_libraries import library_of, releases_shipping
@@ -45,7 +46,7 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
             message += f" It is a plugin that TensorRT {shipping} ships."
         if library := library_of(node.op):
             advice = f"It is a plugin in {library}. Build that for this release, load it, and {declare}"
-        else:
+        elif node.op not in ops.SIZED_BY_DATA:  # no plugin of these releases can give such a size
             advice += f" If you have a plugin for it, {declare}"
 
     if is_declared:

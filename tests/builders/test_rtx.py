@@ -59,11 +59,16 @@ def test_sizes_that_no_guess_has_come_from_onnxruntime(tmp_path):
     assert result.ok and np.prod(result.profile["x"][1]) == 32 * 32
 
 
+def test_a_length_that_the_graph_fixes_is_found(tmp_path):
+    result = build_rtx(reshaping(tmp_path, [1, "L"], [7919, 13]))
+    assert result.ok and result.profile["x"][1] == (1, 7919 * 13)
+
+
 def test_a_failure_from_guessed_sizes_says_so(tmp_path):
-    model = reshaping(tmp_path, [1, "L"], [7919, 13])
+    model = reshaping(tmp_path, [1, "H", "W"], [7919, 1009])
     result = build_rtx(model)
     assert result.status == "build failed" and "likely cause is a guess" in result.message
-    assert build_rtx(model, opt_shapes={"x": (1, 7919 * 13)}).ok
+    assert build_rtx(model, opt_shapes={"x": (1, 7919, 1009)}).ok
 
 
 @pytest.mark.parametrize(("scans", "profiled"), [(True, ["n"]), (False, [])])

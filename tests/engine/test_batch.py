@@ -125,15 +125,15 @@ def test_verification_catches_samples_that_mix(monkeypatch, tmp_path):
 
 
 def static_random_graph(seed):
-    """Its inputs and outputs are as they are for one sample of its first feed."""
+    """A graph that takes one sample of its first feed, and the shape of that sample."""
     proto, feeds = compose(seed)
-    sample = feeds[0]["x"][:1]
-    for port, array in zip([proto.graph.input[0], *proto.graph.output], [sample, *[None] * 9], strict=False):
-        for axis, dim in enumerate(port.type.tensor_type.shape.dim):
+    shape = feeds[0]["x"].shape[1:]
+    for dim, size in zip(proto.graph.input[0].type.tensor_type.shape.dim, (1, *shape), strict=True):
+        dim.dim_value = size
+    for output in proto.graph.output:
+        for dim in output.type.tensor_type.shape.dim:
             dim.Clear()
-            if array is not None:
-                dim.dim_value = array.shape[axis]
-    return proto, sample.shape[1:]
+    return proto, shape
 
 
 @pytest.mark.parametrize("seed", range(3000, 3060))

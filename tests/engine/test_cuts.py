@@ -63,16 +63,15 @@ def test_a_cut_that_leaves_most_of_the_work_to_the_host_is_a_warning():
     assert warning.severity == "warning" and "100% of the multiply-adds" in warning.message
 
 
-def test_what_the_release_takes_after_a_size_from_the_data_stays_in_the_engine(tmp_path):
+def test_a_layer_that_the_release_takes_after_a_size_from_the_data_stays_in_the_engine(tmp_path):
     """10.3 has NonZero, and no Unique."""
-    proto = with_layer(f"{LAYER}  n = NonZero(r)  f = Cast<to = 1>(n)  t = Tanh(f)  y = Unique(t)", "float[?] y")
+    nodes = f"{LAYER}  n = NonZero(r)  f = Cast<to = 1>(n)  t = MatMul(rows, f)  y = Unique(t)"
+    proto = with_layer(nodes, "float[?] y", rows=random(2, 4))
     assert suggested(proto, "10.3")[0] == ["t"]
     assert_parts_compose(proto, ["t"], "10.3", tmp_path)
 
 
 def test_no_cut_is_suggested_that_leaves_an_error():
-    proto = with_layer("d = Det(x)  n = NonZero(d)  k = Cast<to = 1>(n)  y = local.Mine(k)  z = local.Mine(x)")
-    proto.graph.node[0].input[0] = "z"
-    proto.graph.node.insert(0, proto.graph.node.pop())
+    proto = with_layer("z = local.Mine(x)  n = NonZero(z)  y = Cast<to = 1>(n)")
     report = onnxfix.check(proto, trt="8.2")
     assert not report.repairable and not any("--cut" in finding.advice for finding in report.findings)

@@ -6,7 +6,7 @@ import pytest
 from onnx.numpy_helper import from_array
 
 import onnxfix
-from onnxfix.engine.interface import cut
+from onnxfix.engine.cutting import cut
 from tests.support import assert_declined, assert_repaired, assert_same_outputs, feed, model, ops, random, repair, run
 
 

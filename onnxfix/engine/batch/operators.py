@@ -274,6 +274,8 @@ def _attention(node: Node, editor: Editor) -> Place:
 @_follows("Unsqueeze")
 def _unsqueeze(node: Node, editor: Editor) -> Place:
     place, added = _in_data(node, editor), set(map(node.output.axis, node.input(1).ints()))
+    if node.output.is_static and node.input(0).dims[place.axis] != 1 and _after_reshaping(node, place).axis in added:
+        return _reshaping(node, editor)  # the batch was squeezed into another axis, and gets its own again
     return place.on([axis for axis in range(node.output.rank) if axis not in added][place.axis])
 
 

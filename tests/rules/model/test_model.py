@@ -30,7 +30,8 @@ def test_an_unknown_operator_has_each_releases_own_error():
     ],
 )
 def test_plugins(op, trt, plugins, ok):
-    assert onnxfix.check(custom(op), trt=trt, plugins=plugins).ok is ok
+    rules = {error.rule for error in errors(custom(op), trt, plugins=plugins)}
+    assert ("unsupported-operator" not in rules) is ok
 
 
 def test_a_plugin_does_not_help_past_a_static_check():

@@ -147,7 +147,8 @@ def test_hardmax_on_a_release_that_has_it():
 
 @pytest.mark.parametrize(("trt", "severities"), [("8.2", ["warning"]), ("8.6", []), ("rtx", ["error"])])
 def test_non_max_suppression(trt, severities):
-    proto = model("(float[1,6,4] b, float[1,1,6] s) => (int64[K,3] y) { y = NonMaxSuppression(b, s, n) }", n=[3])
+    text = "(float[1,6,4] b, float[1,1,6] s) => (int64[K,3] y) { y = NonMaxSuppression(b, s, n, iou, least) }"
+    proto = model(text, n=[3], iou=[0.5], least=[0.1])
     assert [f.severity for f in findings(proto, trt) if f.rule == "nms-limits"] == severities
 
 
