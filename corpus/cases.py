@@ -26,6 +26,7 @@ class Verdict:
     message: str = ""
     stage: str = "parse"  # of a refusal, or "build"
     ports: dict[str, tuple[int, ...]] = field(default_factory=dict)  # of a real engine: the shapes, with -1 for dynamic
+    shape_inputs: frozenset[str] = frozenset()  # of a real parse: the inputs whose values a profile must give
 
     def __str__(self) -> str:
         return "accepted" if self.accepted else f"{self.op} {self.message}".strip()

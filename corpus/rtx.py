@@ -73,12 +73,14 @@ def _judge(trt: Any, logger: Any, errors: list[str], content: bytes, feeds: list
     if not parser.parse(content):
         error = parser.get_error(0)
         return Verdict(False, error.node_operator(), f"{error.func()}: {error.desc()}")
+    inputs = [network.get_input(index) for index in range(network.num_inputs)]
+    shape_inputs = frozenset(tensor.name for tensor in inputs if tensor.is_shape_tensor)
     config = builder.create_builder_config()
     config.add_optimization_profile(_profile(builder, network, feeds))
     if builder.build_serialized_network(network, config) is None:
-        return Verdict(False, message=f"no engine: {' '.join(errors)}", stage="build")
-    tensors = [*map(network.get_input, range(network.num_inputs)), *map(network.get_output, range(network.num_outputs))]
-    return Verdict(True, ports={tensor.name: tuple(tensor.shape) for tensor in tensors})
+        return Verdict(False, message=f"no engine: {' '.join(errors)}", stage="build", shape_inputs=shape_inputs)
+    tensors = [*inputs, *map(network.get_output, range(network.num_outputs))]
+    return Verdict(True, ports={tensor.name: tuple(tensor.shape) for tensor in tensors}, shape_inputs=shape_inputs)
 
 
 def _profile(builder: Any, network: Any, feeds: list[Arrays]) -> Any:

@@ -46,7 +46,7 @@ def make_profile(
 ) -> Profile:
     """Sizes come from the flags, then from the user's arrays, then from `example`, then from `guess` and `limits`."""
     _refuse_unknown_names(inputs, settings)
-    if limits and limits.caches:  # they have four axes, and are no images
+    if limits and (limits.caches or limits.totals):  # a cache has four axes, and is no image
         guess = replace(guess, side=guess.length)
     ranges = {each.name: given for each in inputs if (given := _given_range(each, settings, guess))}
     named = _named_dimensions(inputs, ranges)

@@ -16,6 +16,8 @@ from onnxfix.targets.plugin_libraries import library_of, releases_shipping
 
 ID = "unsupported-operator"
 
+_NO_PLUGIN = "Plugin not found, are the plugin name, version, and namespace correct?"
+
 
 def concerns(kind: str, target: Target) -> bool:
     return kind not in target.operators
@@ -34,11 +36,12 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
     if is_standard and target.has("static-checks"):  # from 9.1 it is refused outright, whatever the plugins
         error = f"In function check{node.op}: [8] false"
     elif not target.has("plugin-fallback"):
-        error = f"No importer registered for op: {node.op}"
+        # TensorRT-RTX still looks for a plugin, and never has one.
+        error = _NO_PLUGIN if target.is_rtx else f"No importer registered for op: {node.op}"
     elif is_declared or is_shipped:
         return
     else:
-        error = "Plugin not found, are the plugin name, version, and namespace correct?"
+        error = _NO_PLUGIN
         declare = f"declare it with --plugin {node.op}."
         if is_standard:
             message += ' It reports that as "Plugin not found", though no library is missing.'

@@ -272,7 +272,7 @@ def _attention(node: Node, editor: Editor) -> Place:
 
 
 @_follows("Unsqueeze")
-def _unsqueeze(node: Node, editor: Editor) -> Place:
+def _unsqueeze(node: Node, editor: Editor) -> Place | list[Place]:
     place, added = _in_data(node, editor), set(map(node.output.axis, node.input(1).ints()))
     if node.output.is_static and node.input(0).dims[place.axis] != 1 and _after_reshaping(node, place).axis in added:
         return _reshaping(node, editor)  # the batch was squeezed into another axis, and gets its own again

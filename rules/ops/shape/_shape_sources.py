@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from onnxfix import ops
 from onnxfix.engine import Context, Node, Problem, Remedy, Value
 from onnxfix.model.dims import leaves
-from onnxfix.model.dtypes import BOOL, FLOATS
+from onnxfix.model.dtypes import BOOL, FLOATS, INT8, UINT8
 from onnxfix.results import Stage
 
 # The layers that only the device runs, as measured on TensorRT-RTX. What feeds one of them is no shape tensor.
@@ -72,9 +72,10 @@ def _problem_at_subgraph_input(value: Value, ctx: Context) -> Problem | None:
 
 def _problem_at_model_input(value: Value, user: Node, ctx: Context) -> Problem:
     fact = f"The values of the input {value.name} decide the shape of this {user.op}"
-    if value.dtype in FLOATS:
+    if value.dtype in (*FLOATS, BOOL, INT8, UINT8):
         error = "network input that is shape tensor must have type Int32"
-        return Problem(f"{fact}, and it is not an integer.", error, "Pass integers, or export it as a constant.")
+        advice = "Pass it as INT32, or make it a constant with --value."
+        return Problem(f"{fact}, and it is not an integer of 32 or 64 bits.", error, advice)
     if unfit := _why_unfit(value, ctx):
         message = f"{fact}, and {ctx.target} can't compute a shape from {unfit}."
         return Problem(message, _ERROR, stage="build", remedy=None if value.is_static else Remedy.STATIC_SHAPES)

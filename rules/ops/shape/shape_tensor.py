@@ -3,7 +3,7 @@
 Whatever feeds a shape, a Slice's bounds or a Range is a shape tensor, which only some layers can compute. Others fail
 the build with `cannot be used to compute a shape tensor`. Before 8.4 that includes all float arithmetic, as in
 `int(h * 0.5)`, and before 8.5 every tensor of rank 2, as in the pads that PyTorch reorders. A shape tensor has a static
-length, of 64 at most. An input of the model that feeds one must be an integer, and needs values in the profile.
+length, of 64 at most. An input of the model that feeds one must be INT32 or INT64, and needs values in the profile.
 
 The finding names the node that TensorRT can't use. `repair` computes the sizes anew in integers, from the dimensions
 that they stand for. From 11.0 a size that comes from a float input is computed on the device instead. To avoid it in

@@ -12,6 +12,7 @@ def custom(op):
 
 def test_an_unknown_operator_has_each_releases_own_error():
     assert errors(custom("Warp"), "7.0")[0].trt_error == "No importer registered for op: Warp"
+    assert errors(custom("Warp"), "rtx")[0].trt_error.startswith("Plugin not found")
     (error,) = errors(custom("Warp"), "8.2")
     assert (error.node, error.op, error.fixable) == ("#0 (a)", "Warp", False)
     assert error.trt_error.startswith("Plugin not found")

@@ -91,3 +91,24 @@ def test_range_with_a_computed_start(dtype, trt, limit, step):
     proto = counted(dtype, "n, limit, step", limit=limit, step=step)
     assert_repaired(proto, trt, "range-form")
     assert_left_alone(proto, "8.2")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "nodes"),
+    [
+        ("bool", "end = Where(n, one, two)"),
+        ("bool", "end = Cast<to=7>(n)"),
+        ("uint8", "end = Cast<to=7>(n)"),
+        ("int8", "end = Cast<to=7>(n)"),
+        (
+            "bool",
+            """end = If(n) <then_branch = t () => (int64[1] a) { a = Identity(one) },
+                            else_branch = e () => (int64[1] b) { b = Identity(two) }>""",
+        ),
+    ],
+)
+def test_a_narrow_input_that_feeds_a_shape(dtype, nodes):
+    text = f"(float[8] x, {dtype}[1] n) => (float[M] y) {{ {nodes}  y = Slice(x, zero, end) }}"
+    proto = model(text, zero=[0], one=[1], two=[2])
+    assert found(proto, "rtx", "shape-tensor") == PARSE
+    assert_repaired(proto, "rtx", "shape-tensor")
