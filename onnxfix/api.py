@@ -226,6 +226,9 @@ class Run:
     def _build(self, result: RepairResult, builder: Builder | None) -> RepairResult:
         progress.debug("Building the engine")
         model, target, settings = self._request.output, self._target, self._settings
+        if builder and (plugin := self._plugin_lacked_by(builder)):
+            note = f"{builder.name} was not tried: it is another release, and lacks the plugin {plugin}."
+            return self._with_build_command(replace(result, notes=[*result.notes, note]))
         built = builders.build(model, builder, target, settings) if builder else None
         result = replace(result, build=built)
         if built and built.by_target:
@@ -236,6 +239,14 @@ class Run:
             warning = Finding("other-release-build", "warning", "build", built.node, "", message, False)
             return replace(result, remaining=[*result.remaining, warning])
         return result
+
+    def _plugin_lacked_by(self, builder: Builder) -> str:
+        """Empty where the user has asked for this builder, or for an engine."""
+        settings = self._settings
+        if settings.build or settings.save_engine or settings.trtexec or settings.build_on:
+            return ""
+        used = {node.op for node in self._verdict.outcome.model.graph.walk() if node.schema is None}
+        return min(used & builders.plugins_lacked(builder, self._target), default="")
 
     def _with_build_command(self, result: RepairResult) -> RepairResult:
         command = builders.trtexec_line(self._request.output, self._target, self._settings)

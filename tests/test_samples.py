@@ -62,3 +62,16 @@ def test_the_shape_and_the_cut_that_faster_rcnn_is_told_of_repair_it(trt):
     (cut,) = set(re.findall("`(--cut .*?)`", onnxfix(f"check {line}").out))
     run = onnxfix(f"repair {line} {cut} -o out.onnx --no-build --format json")
     assert (run.status, run.json["verification"]["status"]) == (0, "verified"), run.json["remaining"]
+
+
+@pytest.mark.parametrize(("jetpack", "plugin"), [("4.6.1", "EfficientNMS_TRT"), ("4.5", "BatchedNMS_TRT")])
+def test_one_command_takes_a_detector_to_a_nanos_trtexec_line(jetpack, plugin):
+    assert onnxfix(f"check {sample('ssd_nms')} --jetpack {jetpack}").out.rstrip().endswith(" --nms")
+    run = onnxfix(f"repair {sample('ssd_nms')} --jetpack {jetpack} --nms --precision fp16 -o out.onnx --format json")
+    assert (run.status, run.json["verification"]["status"]) == (0, "verified")
+    assert re.fullmatch("trtexec --onnx=out.onnx --saveEngine=out.engine .*--fp16", run.json["build_command"])
+    after = onnx.load("out.onnx")
+    assert plugin in ops(after)
+    assert [output.name for output in after.graph.output] == ["boxes", "scores", "labels", "num_detections"]
+    # TensorRT-RTX has no such plugin, so its refusal would say nothing about the model.
+    assert run.json["build"] is None and "other-release-build" not in {each["rule"] for each in run.json["remaining"]}

@@ -8,6 +8,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .. import targets
+from ..errors import OnnxfixError
 from ..model import precision_record
 
 if TYPE_CHECKING:
@@ -18,7 +20,15 @@ if TYPE_CHECKING:
     from ..targets import Target
     from .base import Builder
 
-__all__ = ["build", "find_builder", "installed_release", "outdated_rtx_note", "trtexec_line", "write_calibration_cache"]
+__all__ = [
+    "build",
+    "find_builder",
+    "installed_release",
+    "outdated_rtx_note",
+    "plugins_lacked",
+    "trtexec_line",
+    "write_calibration_cache",
+]
 
 
 def find_builder(target: Target | None, settings: Settings) -> Builder | None:
@@ -40,6 +50,15 @@ def outdated_rtx_note() -> str:
     from . import rtx_version
 
     return rtx_version.outdated_note()
+
+
+def plugins_lacked(builder: Builder, target: Target) -> frozenset[str]:
+    """Those that the target ships, and the builder's release does not."""
+    try:
+        release = targets.target(builder.release)
+    except OnnxfixError:  # a release that is not known may have any
+        return frozenset()
+    return target.plugins - release.plugins if release.has("plugin-fallback") else target.plugins
 
 
 def build(model: Path, builder: Builder, target: Target | None, settings: Settings) -> Build:

@@ -68,4 +68,4 @@ def fix_model(ctx: Context) -> Iterator[str]:
     except Declined:
         return
     vars(ctx.model).update(vars(copy.model))
-    yield from messages
+    yield " ".join(messages)
