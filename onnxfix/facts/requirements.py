@@ -9,6 +9,7 @@ from ..model.dims import Dim, Sym, at_least, product
 from ..model.graph import CACHED_ELEMENTS, Node
 from ..model.learning import learn_at_least, learn_equal
 from ..model.needs import Need
+from . import grouped_attention
 from .shapes_layout import squeezed_axes
 from .shapes_reshape import is_never_empty, reshape_entries
 from .shapes_sampling import pad_amounts, resized_axes
@@ -171,3 +172,6 @@ def _resize(node: Node) -> Iterator[Need]:
     for axis in resized_axes(node):
         if at_least(node.output.dims[axis], 1):
             yield Need(node.input(0).dims[axis], "is at least", 1)
+
+
+_required_by(grouped_attention.KIND)(grouped_attention.required_sizes)

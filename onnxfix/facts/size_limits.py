@@ -16,6 +16,7 @@ from ..model.importer import import_model
 from ..model.input_sizes import declared_dims, is_called_batch
 from ..model.needs import Need, size_at
 from ..settings import Shape
+from . import grouped_attention
 from .inference import refresh
 from .requirements import REQUIREMENTS
 from .size_needs import further_needs
@@ -158,6 +159,8 @@ def _caches(graph: Graph) -> Iterator[tuple[Axis, Dim | None]]:
         is_named = bool(_CACHE.search(value.name) or _CACHE.search(name))
         if grown and (is_named or (grown[0].is_output and value.rank >= 4)):
             yield (value.name, axis), grown[0].dims[axis]
+        elif (step := grouped_attention.step_that_extends(value)) and axis == 2:
+            yield (value.name, axis), step.cached + step.new_keys
         elif is_named and _CACHE.search(name):
             yield (value.name, axis), None
 

@@ -8,6 +8,7 @@ from .. import ops
 from ..model.dims import Dim, product
 from ..model.graph import Node, Value
 from ..model.needs import Need
+from . import grouped_attention
 from .shapes_layout import squeezed_axes
 from .shapes_reshape import reshape_entries
 from .shapes_sampling import pad_amounts
@@ -30,6 +31,8 @@ def further_needs(node: Node) -> Iterator[Need]:
             yield from (Need(dim, "is at least", amount + 1) for amount in amounts if amount)
     elif node.kind in ops.INDEXING_ONE_AXIS and (end := _end_of_positions(node.input(1))) is not None:
         yield Need(node.input(0).dims[node.input(0).axis(node.attr("axis"))], "is at least", end)
+    elif node.kind == grouped_attention.KIND:
+        yield from grouped_attention.required_total(node)
     elif node.kind in ops.DEFAULT_ACTIVATIONS:
         batch_axis = 0 if node.attr("layout") else 1
         for state in filter(None, node.inputs[5:7]):

@@ -32,7 +32,8 @@ def draw_feed(
             return np.full(shapes[port.name], seed % 2 == 0)  # a switch: successive runs take both branches
         return np.asarray(_draw(rng, port, shapes[port.name], hints, style)).astype(port.dtype, copy=False)
 
-    return {port.name: [draw(port) for _ in range(_SEQUENCE_LENGTH)] if port.sequence else draw(port) for port in ports}
+    feed = {port.name: [draw(port) for _ in range(_SEQUENCE_LENGTH)] if port.sequence else draw(port) for port in ports}
+    return hints.cache_step.with_lengths(feed, rng) if hints.cache_step else feed
 
 
 def within_ranges(feed: dict[str, Any], ranges: Mapping[str, Bounds], seed: int) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import onnx
 
 from .. import ops
 from ..model.weights import byte_size, read_array
+from .cache_steps import CacheStep
 from .interface import Port, outputs_of
 
 # What may stand between an input and its first layer, and leaves the channels as they are.
@@ -80,6 +81,10 @@ class Hints:
         for port in self._ports.values():
             sizes.update(dim for dim in port.dims or () if isinstance(dim, int))
         return sorted(size for size in sizes if 0 < size <= 4096)
+
+    @cached_property
+    def cache_step(self) -> CacheStep | None:
+        return CacheStep.of(self._model)
 
     def integer_sum_may_be_empty(self) -> bool:
         """Whether an integer product has no stored weights, so that the axis that it sums over could be empty."""

@@ -62,8 +62,10 @@ def propose_shapes(ports: Sequence[Port], domain: Domain, hints: Hints) -> Itera
     """Distinct shapes for all the inputs together. A static model has just one."""
     seen: list[dict[str, Shape]] = []
     budget = None
-    for plan in _plans(hints):
+    for number, plan in enumerate(_plans(hints)):
         shapes = domain.fitted(_apply(plan, ports, domain, hints))
+        if hints.cache_step:
+            shapes = hints.cache_step.as_one_call(shapes, domain, number)
         values = sum(map(math.prod, shapes.values()))
         if budget is None:
             budget = max(_MAX_GUESSED_VALUES, 2 * values)

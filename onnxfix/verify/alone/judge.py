@@ -101,6 +101,8 @@ class _Judge:
         self._entering("original")
         try:
             common = _run(self._shared, feed)
+            if trial.latitude.rules_out(common):
+                return False
             before = _run(self._before, common)
         except DoesNotRun as error:
             if error.lacks_support:

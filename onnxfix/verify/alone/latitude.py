@@ -13,6 +13,7 @@ from ...engine.record import Rewrite
 from ...engine.surroundings import outer_reads
 from ...model import dtypes
 from ...model.graph import CACHED_ELEMENTS, Graph, Node, Value
+from ..cache_steps import has_defined_result
 from ..compare import ranks_alike
 
 Tensors = Mapping[str, Any]
@@ -84,6 +85,12 @@ class Latitude:
     def is_random(self) -> bool:
         is_training = self.op == "Dropout" and len(self.operands) > 2 and bool(np.any(self.operands[2]))
         return is_training or not self.inner_ops.isdisjoint(ops.RANDOM)
+
+    def rules_out(self, tensors: Tensors) -> bool:
+        """Whether the original must not even be run on these inputs."""
+        if self.op != "GroupQueryAttention":
+            return False
+        return not has_defined_result([self._operand(index, tensors) for index in range(len(self.operands))])
 
     def leaves_open(self, tensors: Tensors) -> bool:
         """Whether nothing is promised for these inputs, given what the original made of them."""

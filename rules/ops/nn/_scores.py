@@ -4,10 +4,12 @@ Queries, keys and values are [batch, heads, tokens, size]. Scores are [batch, he
 """
 
 import math
+from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
-from onnxfix.engine import Builder, Value
+from onnxfix.engine import Builder, Dim, Value
 from onnxfix.idioms.axes import along, swap_axes
 from onnxfix.idioms.indices import iota
 
@@ -58,3 +60,8 @@ def key_offsets(b: Builder, scores: Value, earlier_keys: Value) -> Value:
 def is_padding(b: Builder, scores: Value, lengths: Value) -> Value:
     """Which keys lie past the length that each sample has."""
     return iota(b, scores.dims[3]) + 1 > along(b, lengths, 0, 4)
+
+
+def split_last_axis(b: Builder, x: Value, sizes: Sequence[Dim]) -> list[Value]:
+    """Queries, keys and values that were packed side by side."""
+    return [b.slice(x, -1, end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]

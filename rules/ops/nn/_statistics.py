@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from onnxfix.engine import Builder, Dim, Value
+from onnxfix.engine import Builder, Dim, Node, Value
 from onnxfix.idioms.exact import is_half, require_within
 from onnxfix.model.dtypes import FLOAT16_MAX
 from onnxfix.model.interval import Range
@@ -37,3 +37,9 @@ def scaled_for_powers(b: Builder, x: Value, axes: Sequence[int], terms: Dim = 1)
     require_within(terms, Range(0, FLOAT16_MAX), "its sum of powers could overflow FP16")
     largest = b.Clip(b.ReduceMax(abs(x), list(axes), keepdims=1), _LEAST_NORMAL_FP16, FLOAT16_MAX)
     return x / largest, largest
+
+
+def rms_normalization(b: Builder, x: Value, scale: Value, epsilon: float) -> Value:
+    """Over the last axis. `b.emit` writes at opset 21, which has no RMSNormalization yet."""
+    (y,) = b.place(Node("RMSNormalization", [x, scale], [b.new_value("RMS")], {"epsilon": epsilon}, opset=23))
+    return y

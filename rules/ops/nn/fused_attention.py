@@ -7,7 +7,6 @@ still to deploy the file as it was before that optimizer.
 
 import math
 from collections.abc import Iterator
-from itertools import accumulate
 
 from onnxfix.engine import Builder, Context, Dim, Node, Problem, Replacement, Value, require
 from onnxfix.idioms.axes import along, at_rank, stack
@@ -15,7 +14,16 @@ from onnxfix.idioms.formulas import plus
 from onnxfix.idioms.indices import iota
 from onnxfix.model import dtypes
 
-from ._scores import additive_mask, is_padding, join_heads, key_offsets, scaled_scores, split_heads, with_cache
+from ._scores import (
+    additive_mask,
+    is_padding,
+    join_heads,
+    key_offsets,
+    scaled_scores,
+    split_heads,
+    split_last_axis,
+    with_cache,
+)
 
 ID = "fused-attention"
 OPS = ("com.microsoft::Attention", "com.microsoft::MultiHeadAttention")
@@ -76,17 +84,13 @@ def _attend(node: Node, b: Builder, query: Value, key: Value, value: Value, cach
     return join_heads(b, b.Softmax(scores, axis=3) @ value)
 
 
-def _split_last_axis(b: Builder, x: Value, sizes: list[int]) -> list[Value]:
-    return [b.slice(x, -1, end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
-
-
 def _with_projection(node: Node, b: Builder) -> Replacement:
     """Attention, which makes the queries, keys and values itself, with one matrix."""
     x, weights = node.input(0), node.input(1)
     bias, mask, past, shared_cache_length = (node.optional(index) for index in (2, 3, 4, 6))
     require(not node.attr("do_rotary") and not shared_cache_length, "it has a rotary embedding or a shared cache")
     sizes = node.attr("qkv_hidden_sizes") or [weights.static(1) // 3] * 3
-    projected = _split_last_axis(b, plus(x @ weights, bias), sizes)
+    projected = split_last_axis(b, plus(x @ weights, bias), sizes)
     query, key, value = (split_heads(b, part, node.attr("num_heads")) for part in projected)
     if past:  # [2, batch, heads, tokens, size]
         key = with_cache(b, b.Gather(past, 0, axis=0), key)
@@ -103,7 +107,7 @@ def _multi_head(node: Node, b: Builder) -> Replacement:
     bias, mask, past_key, past_value = (node.optional(index) for index in (3, 4, 6, 7))
     if bias:
         size = parts[0].static(2)
-        biases = _split_last_axis(b, bias, [size, size, bias.static(0) - 2 * size])
+        biases = split_last_axis(b, bias, [size, size, bias.static(0) - 2 * size])
         parts = [x + term if x.rank == 3 else x for x, term in zip(parts, biases, strict=True)]
     query, key, value = (split_heads(b, x, node.attr("num_heads")) for x in parts)
     key, value = with_cache(b, past_key, key), with_cache(b, past_value, value)

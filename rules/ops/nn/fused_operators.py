@@ -17,6 +17,8 @@ from onnxfix.idioms.formulas import plus
 from onnxfix.idioms.indices import iota
 from onnxfix.model import dtypes
 
+from ._statistics import rms_normalization
+
 ID = "fused-operators"
 
 # The activations that FusedConv and FusedGemm may name, with their parameters in the order of `activation_params`.
@@ -46,9 +48,7 @@ def _skip_layer_normalization(node: Node, b: Builder) -> Replacement:
 
 def _skip_rms_normalization(node: Node, b: Builder) -> Replacement:
     total = plus(node.input(0) + node.input(1), node.optional(3))
-    # `b.emit` writes at opset 21, which has no RMSNormalization yet.
-    attrs = {"epsilon": node.attr("epsilon", 1e-12)}
-    (y,) = b.place(Node("RMSNormalization", [total, node.input(2)], [b.new_value("RMS")], attrs, opset=23))
+    y = rms_normalization(b, total, node.input(2), node.attr("epsilon", 1e-12))
     return [y, None, None, total][: len(node.outputs)]
 
 

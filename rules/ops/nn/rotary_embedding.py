@@ -8,8 +8,9 @@ Mul and Concat.
 from collections.abc import Iterator
 
 from onnxfix.engine import Builder, Context, Node, Problem, Remedy, Replacement, Sym, Value, require
-from onnxfix.idioms.axes import stack
 from onnxfix.idioms.indices import iota
+
+from ._rotation import rotate
 
 ID = "rotary-embedding"
 OPS = ("RotaryEmbedding", "com.microsoft::RotaryEmbedding")
@@ -50,17 +51,5 @@ def fix(node: Node, b: Builder) -> Replacement:
         heads = node.attr("num_heads") or x.static(2) // (2 * angles[0].static(2))
         x, head_axis = b.reshape(x, [*x.dims[:2], heads, x.dims[2] // heads]), 2
     width = node.attr("rotary_embedding_dim") or x.static(3)
-    half = width // 2
-    cos, sin = (b.Unsqueeze(b.slice(table, 2, 0, half), [head_axis]) for table in angles)
-
-    def rotated(real: Value, imaginary: Value) -> list[Value]:
-        return [real * cos - imaginary * sin, real * sin + imaginary * cos]
-
-    if node.attr("interleaved"):
-        pairs = stack(b, rotated(b.slice(x, 3, 0, width, step=2), b.slice(x, 3, 1, width, step=2)), 4)
-        parts = [b.reshape(pairs, [*x.dims[:3], width])]
-    else:
-        parts = rotated(b.slice(x, 3, 0, half), b.slice(x, 3, half, width))
-    if width != x.dims[3]:  # the rest of each head is not rotated
-        parts.append(b.slice(x, 3, width))
-    return b.reshape(b.concat(parts, 3), node.input(0).dims)
+    y = rotate(b, x, angles, width, head_axis=head_axis, interleaved=bool(node.attr("interleaved")))
+    return b.reshape(y, node.input(0).dims)
