@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import json
 import sys
+from itertools import chain, dropwhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,11 +27,12 @@ from . import console, options
 )
 @options.formats("text", "json")
 def explain(log: BinaryIO | None, model: Path | None, trt: str | None, form: str | None) -> None:
-    """Name the real cause in a log of trtexec, Python, DeepStream or jetson-inference, and the command that fixes it.
+    """Name the real cause in a log of trtexec, Python, DeepStream or onnxruntime, and the command that fixes it.
 
     LOG is a file. With none, or with -, standard input is read.
     """
     from .. import explain as logs
+    from ..logs.lines import bounded_lines
     from ..report import as_json
 
     if log is not None and str(getattr(log, "name", "")).lower().endswith(".onnx"):
@@ -38,11 +41,12 @@ def explain(log: BinaryIO | None, model: Path | None, trt: str | None, form: str
         )
     if log is None and sys.stdin.isatty():
         click.echo("Paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter).", err=True)
-    data = (log or sys.stdin.buffer).read()
-    text = data.decode(json.detect_encoding(data), errors="replace")  # PowerShell's > writes UTF-16
-    if not text.strip():
+    data = io.BufferedReader(log or sys.stdin.buffer)  # type: ignore[type-var]
+    text = io.TextIOWrapper(data, json.detect_encoding(data.peek()), errors="replace")  # PowerShell's > writes UTF-16
+    lines = dropwhile(str.isspace, bounded_lines(text))
+    if (first := next(lines, None)) is None:
         raise OnnxfixError("the log is empty: TensorRT writes its errors to standard error, so add 2>&1")
-    explanation = logs.explain(text, model, trt)
+    explanation = logs.explain(chain([first], lines), model, trt)
     console.show([as_json.document(explanation) if form == "json" else logs.render(explanation).rstrip("\n")])
 
 

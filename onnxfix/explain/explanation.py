@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .. import shell
-from ..logs.diagnose import Diagnosis, Place, Problem, diagnose, locate, operator_of
-from ..logs.release import PARSERS, possible_releases
+from ..logs.diagnose import Diagnosis, Place, Problem, diagnose, locate
+from ..logs.release import PARSERS
+from ..logs.situation import operator_of
 from ..results import Finding, Report
+from .weighing import worth_telling
 
 _CHECK = "check MODEL --trt RELEASE"
 _REPAIR = "repair MODEL --trt RELEASE"
+_REDUCE = "reduce MODEL --trt RELEASE"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Cause:
     fix: str = ""
     command: str = ""
     rule: str = ""  # of the model's finding that it was tied to
+    evidence: str = ""  # another line of the log, which gives the reason
 
 
 @dataclass(frozen=True)
@@ -47,11 +51,34 @@ class Explanation:
     notes: list[str] = field(default_factory=list)
 
 
-def explain(text: str, model: Path | None = None, trt: str | None = None) -> Explanation:
-    """Explain a log. `trt` names the release where the log does not."""
-    diagnosis = diagnose(text)
-    by_log = possible_releases(text)
-    releases = _named_release(trt) if trt else by_log
+@dataclass(frozen=True)
+class _Commands:
+    """Writes onnxfix's command lines, with as much filled in as is known."""
+
+    model: Path | None
+    release: str | None
+    clues: set[str]
+
+    def line(self, arguments: str) -> str:
+        if not arguments:
+            return ""
+        filled = {"MODEL": str(self.model or "MODEL"), "RELEASE": self.release or "RELEASE"}
+        words = [filled.get(word, word) for word in arguments.split()]
+        return shell.join(["onnxfix", *words, *(self._precision() if arguments == _REDUCE else [])])
+
+    def _precision(self) -> list[str]:
+        """A builder may fail in one precision only, so `reduce` must build as the log did."""
+        if {"int8", "quantized"} <= self.clues:
+            return ["--precision", "int8"]
+        return ["--precision", "fp16"] if "fp16" in self.clues else []
+
+
+def explain(text: str | Iterable[str], model: Path | None = None, trt: str | None = None) -> Explanation:
+    """Explain a log, given as text or line by line. `trt` names the release where the log does not."""
+    named = _named_release(trt) if trt else ()
+    diagnosis = diagnose(text, named)
+    by_log = diagnosis.releases
+    releases = named or by_log
     release = releases[0] if len(releases) == 1 else None
     explanation = Explanation(release, () if release else releases)
     if release and len(by_log) == 1 and _major_and_minor(by_log[0]) != _major_and_minor(release):
@@ -61,15 +88,18 @@ def explain(text: str, model: Path | None = None, trt: str | None = None) -> Exp
             explanation.harmless.append(Remark(line, known.reason))
         else:
             explanation.consequences.append(line)
-    places, report = _consult(model, diagnosis.problems, releases or PARSERS, explanation.notes)
-    for problem, place in zip(diagnosis.problems, places, strict=True):
-        cause = _cause(problem, place, _finding(problem, place, report), model, release)
+    problems = worth_telling(diagnosis.problems)
+    explanation.consequences.extend(each.error.quoted for each in diagnosis.problems if each not in problems)
+    places, report = _consult(model, problems, releases or PARSERS, explanation.notes)
+    commands = _Commands(model, release, diagnosis.clues)
+    for problem, place in zip(problems, places, strict=True):
+        cause = _cause(problem, place, _finding(problem, place, report), commands)
         causes = explanation.causes if cause.reason else explanation.unknown
         repeats_a_finding = cause.rule and any((cause.rule, cause.node) == (other.rule, other.node) for other in causes)
         if not repeats_a_finding:
             causes.append(cause)
-    if not diagnosis.problems:
-        explanation.notes.append(_note_on_no_cause(text, diagnosis))
+    if not problems:
+        explanation.notes.append(_note_on_no_cause(diagnosis))
     elif report:
         explanation.notes.extend(_notes_on_model(explanation, report))
     return explanation
@@ -132,28 +162,39 @@ def _finding(problem: Problem, place: Place | None, report: Report | None) -> Fi
     if place is None:
         return next(filter(same_words, errors), None)
     here = [finding for finding in errors if finding.index == place.index]
+    if problem.error.finds_no_kernel:  # the parser took every node, so none of its refusals can be the cause
+        here = [finding for finding in here if finding.stage == "build"]
     return max(here, key=lambda finding: (same_words(finding), finding.stage != "result"), default=None)
 
 
-def _cause(
-    problem: Problem, place: Place | None, finding: Finding | None, model: Path | None, release: str | None
-) -> Cause:
+def _cause(problem: Problem, place: Place | None, finding: Finding | None, commands: _Commands) -> Cause:
     error, known = problem.error, problem.known
     node = place.label if place else _label(problem)
-    op = operator_of(error)
-    if place and not op:
-        op = place.op
+    op = operator_of(error) or (place.op if place else "")
+    cause = Cause(error.quoted, node, op, evidence=error.tactic)
     if finding:
-        cause = Cause(error.quoted, finding.node or node, finding.op or op, finding.message, rule=finding.rule)
+        cause = replace(
+            cause, node=finding.node or node, op=finding.op or op, reason=finding.message, rule=finding.rule
+        )
         if finding.fixable:
-            return replace(cause, fix="`onnxfix repair` removes it.", command=_command(_REPAIR, model, release))
+            return replace(cause, fix="`onnxfix repair` removes it.", command=commands.line(_REPAIR))
         return replace(cause, fix=finding.advice or "`onnxfix repair` cannot remove it.")
     if known:
         fix = known.fix
         if not fix and known.command.split()[:1] == ["repair"]:
             fix = "`onnxfix repair` rewrites it where it can."
-        return Cause(error.quoted, node, op, known.reason, fix, _command(known.command, model, release))
-    return Cause(error.quoted, node, op, command="" if model else _command(_CHECK, model, release))
+        reason = " ".join([known.reason, *map(_rule_summary, known.rules)])
+        return replace(cause, reason=reason, fix=fix, command=commands.line(known.command))
+    is_from_builder = error.has_error_code and not error.is_from_parser
+    if is_from_builder or commands.model:
+        return replace(cause, fix="If the build fails with it, this finds the nodes:", command=commands.line(_REDUCE))
+    return replace(cause, command=commands.line(_CHECK))
+
+
+def _rule_summary(rule: str) -> str:
+    from ..engine.rule import find_rule
+
+    return find_rule(rule).summary
 
 
 def _label(problem: Problem) -> str:
@@ -166,21 +207,15 @@ def _label(problem: Problem) -> str:
     return node_label(error.name, error.index, error.output) if error.name or error.output else f"#{error.index}"
 
 
-def _command(arguments: str, model: Path | None, release: str | None) -> str:
-    """The command line, with MODEL and RELEASE filled in where they are known."""
-    filled = {"MODEL": str(model or "MODEL"), "RELEASE": release or "RELEASE"}
-    return shell.join(["onnxfix", *(filled.get(word, word) for word in arguments.split())]) if arguments else ""
-
-
-def _note_on_no_cause(text: str, diagnosis: Diagnosis) -> str:
+def _note_on_no_cause(diagnosis: Diagnosis) -> str:
     consequences = [known for known in diagnosis.noise if known.kind == "consequence"]
     for known in consequences:
         if known.note:
             return known.note
-    if consequences:
-        return "The build failed, but the cause is not in this text. It comes earlier, on standard error: add 2>&1."
-    if "&&&& PASSED" in text:
+    if "passed" in diagnosis.clues:
         return "trtexec passed. That does not show that the engine is right: `onnxfix check` finds misread nodes."
+    if "failed" in diagnosis.clues or (consequences and "has_errors" in diagnosis.clues):
+        return "The build failed, but the cause is not in this text. It comes earlier, on standard error: add 2>&1."
     return "No line of this text is marked as an error, or is one that onnxfix knows."
 
 

@@ -43,7 +43,7 @@ def _release(explanation: Explanation) -> str:
 def _cause(heading: str, cause: Cause) -> Iterator[str]:
     where = " at ".join(filter(None, (_shortened(cause.op), _shortened(node_place(cause.node)))))
     yield f"{heading}: {where}" if where else f"{heading}:"
-    yield f"  > {_shortened(cause.error)}"
+    yield from (f"  > {_shortened(line)}" for line in (cause.evidence, cause.error) if line)
     yield f"  {cause.reason or 'onnxfix does not know this error.'}"
     if cause.fix:
         yield f"  {cause.fix}"

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import io
 import re
+from collections import deque
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from .entries import Entry, read_log
-from .known import Known, recognize
+from .known import matching, recognize
+from .lines import Lines, bounded_lines
+from .meaning import Known
+from .situation import operator_of, situation_of, targets_of
+from .survey import Survey
 
 if TYPE_CHECKING:
     import onnx
 
-_PLUGIN_OP = re.compile(r"(?:No importer registered for op:|(?:could not|Cannot) find plugin:?) (\w+)")
-_PLUGIN_FOUND = re.compile(r"Successfully created plugin: (\w+)")
-# trtexec 8.0 crashes after any build that fails. That crash is no cause.
-_CRASH_AFTER_FAILED_BUILD = re.compile(r"(Assertion enginePtr != nullptr failed.*\n)\s*.*Segmentation fault.*")
+_MAX_KEPT = 500  # messages from the start of a log, and as many errors from its end
+_NUMBERED = re.compile(r"^(?:Error\[\d+\]|\d+): ")
 _NAME_EDGE = r"""[\s:,()\[\]{}"'`]"""
 
 
@@ -38,6 +43,8 @@ class Problem:
 class Diagnosis:
     problems: list[Problem] = field(default_factory=list)
     noise: dict[Known, str] = field(default_factory=dict)  # each with the first line of its kind
+    releases: tuple[str, ...] = ()  # by the log itself: the one that it states, or those that its wording allows
+    clues: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -49,55 +56,82 @@ class Place:
     label: str
 
 
-def diagnose(text: str) -> Diagnosis:
-    diagnosis = Diagnosis()
-    plugins = set(_PLUGIN_FOUND.findall(text))
-    seen = set()
-    for entry in read_log(_CRASH_AFTER_FAILED_BUILD.sub(r"\1", text)):
-        known = recognize(entry.quoted)
+def diagnose(log: str | Iterable[str], releases: Sequence[str] = ()) -> Diagnosis:
+    """`releases` are those that may have written the log, in place of what it tells itself."""
+    survey = Survey()
+    raw_lines = bounded_lines(io.StringIO(log, newline=None)) if isinstance(log, str) else log
+    entries = _worth_judging(read_log(Lines(raw_lines, survey.notice)))
+    diagnosis = Diagnosis(releases=survey.releases, clues=survey.clues)
+    if any(entry.level == "E" for entry in entries):
+        diagnosis.clues.add("has_errors")
+    targets = targets_of(releases or diagnosis.releases)
+    problems, hints = [], []
+    for entry in entries:
+        known = recognize(_searched(entry), situation_of(entry, targets, diagnosis.clues, survey.plugins))
+        was_a_plugin = not entry.function and operator_of(entry) in survey.plugins
         if known and known.kind != "cause":
             diagnosis.noise.setdefault(known, entry.text)
+        elif was_a_plugin:
             continue
-        problem = Problem(entry, known)
-        key = (problem.kind, entry.index, operator_of(entry))
-        was_a_plugin = not entry.function and operator_of(entry) in plugins
-        if _is_error(problem) and not was_a_plugin and key not in seen:
-            seen.add(key)
-            diagnosis.problems.append(problem)
-    diagnosis.problems = _without_repeats(diagnosis.problems)
+        elif _is_error(entry, known):
+            problems.append(Problem(entry, known))
+        elif known and operator_of(entry) and not diagnosis.clues & {"parsed", "built"}:
+            hints.append(Problem(entry, known))  # a missing importer is logged as information
+    diagnosis.problems = _without_repeats(problems) or hints[-1:]
     return diagnosis
 
 
-def _is_error(problem: Problem) -> bool:
-    if problem.error.level == "E":
+def _searched(entry: Entry) -> str:
+    return f"{entry.quoted} {entry.tactic}".rstrip()
+
+
+def _worth_judging(entries: Iterable[Entry]) -> list[Entry]:
+    """The errors, and the first of each kind of other message that is known. Judging waits for the whole log."""
+    first: dict[Hashable, Entry] = {}
+    last: deque[Entry] = deque(maxlen=_MAX_KEPT)
+    for entry in entries:
+        if entry.level == "E":
+            if len(first) < _MAX_KEPT:
+                first.setdefault(entry, entry)
+            else:
+                last.append(entry)
+        elif len(first) < _MAX_KEPT and (meanings := tuple(known for known, _ in matching(entry.text))):
+            first.setdefault((meanings, entry.level, operator_of(entry)), entry)
+    return [*first.values(), *last]
+
+
+def _is_error(entry: Entry, known: Known | None) -> bool:
+    if entry.level == "E":
         return True
-    if not problem.known:
+    if known is None:
         return False
-    # A warning is no cause, whatever its words. But a missing importer is logged as information.
-    return not problem.error.level or bool(operator_of(problem.error))
+    return not entry.level or (entry.level == "W" and known.even_as_warning)
 
 
 def _without_repeats(problems: list[Problem]) -> list[Problem]:
-    """A fault is often logged on its own first, and then again with its operator or node. Keep the fuller line."""
-    covered: set[tuple[Known | str, str]] = set()
+    """A fault is often logged on its own first, and then again with its operator, node or layer. Keep the fuller."""
+    if any(problem.error.tactic for problem in problems):
+        problems = [problem for problem in problems if "Skipping tactic" not in problem.error.text]
+    distinct: dict[Hashable, Problem] = {}
     for problem in problems:
-        op = operator_of(problem.error)
-        if problem.error.index is not None:
-            covered |= {(problem.kind, ""), (problem.kind, op)}
-        elif problem.known and op:
-            covered.add((problem.kind, ""))
-    return [
-        problem
-        for problem in problems
-        if problem.error.index is not None or (problem.kind, operator_of(problem.error)) not in covered
-    ]
+        key = (problem.kind, problem.error.index, operator_of(problem.error))
+        if key not in distinct or problem.error.tactic:
+            distinct[key] = problem
+    kept = list(distinct.values())
+    return [problem for problem in kept if not any(_is_fuller(other, problem) for other in kept)]
 
 
-def operator_of(entry: Entry) -> str:
-    if entry.op:
-        return entry.op
-    match = _PLUGIN_OP.search(entry.text)
-    return match[1] if match else ""
+def _is_fuller(fuller: Problem, problem: Problem) -> bool:
+    error, other = problem.error, fuller.error
+    if error.index is not None:
+        return False
+    if problem.known is None and len(other.text) > len(error.text) and other.has_error_code:
+        return _NUMBERED.sub("", error.text) in other.text
+    if fuller.kind != problem.kind:
+        return False
+    if other.index is not None:
+        return operator_of(error) in ("", operator_of(other))
+    return bool(problem.known and operator_of(other) and not operator_of(error))
 
 
 def locate(error: Entry, model: onnx.ModelProto) -> Place | None:

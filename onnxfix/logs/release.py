@@ -21,14 +21,17 @@ _CLUES = (
     (r"&&&& (?:RUNNING|FAILED|PASSED) TensorRT\.trtexec #", "5.1", "7.2"),
     (r"(?m)^While parsing node number", "5.1", "7.2"),
     (r"\[8\] No importer registered for op", "5.1", "7.0"),
-    (r"In function parseGraph|\(parseGraph\)", "7.0", "11.1"),
+    (r"In function (?:parseGraph|convertAxis)|\((?:parseGraph|convertAxis)\)", "7.0", "11.1"),
     (r"Attempting to import as plugin", "7.1", "11.1"),
     (r"getPluginCreator could not find plugin \w", "7.1", "7.2"),
     (r"ModelImporter\.cpp:\d+: While parsing node number|Error Code \d", "8.0", "11.1"),
     (r"builtin_op_importers\.cpp|onnx2trt_utils\.cpp", "5.1", "9.3"),
     (r"onnxOpImporters\.cpp|onnxOpCheckers\.cpp|importerUtils\.cpp", "10.3", "11.1"),
     (r"In node -?\d+ with name: ", "9.3", "11.1"),
+    (r"\bI[A-Z]\w+::\w+: Error Code \d", "10.3", "11.1"),
 )
+# Every pattern that `possible_releases` reads. The first line that matches each is all that it needs of a log.
+RELEASE_SIGNS = (_BANNER, _RTX, _STATED, *(re.compile(pattern) for pattern, _, _ in _CLUES))
 
 
 def banner_release(text: str) -> str | None:

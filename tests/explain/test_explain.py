@@ -18,7 +18,7 @@ FCN = Path(__file__).parents[2] / "sample_models/fcn_resnet18.onnx"
     ("log", "release", "node", "op", "words", "harmless"),
     [
         (logs.ALL[0], "6.0", "#2 (picked)", "Gather", "axis 0", 2),
-        (logs.TRTEXEC_8, "8.2.1", "/warp/GridSample", "GridSample", "does not know the operator", 1),
+        (logs.TRTEXEC_8, "8.2.1", "/warp/GridSample", "GridSample", "no importer for GridSample", 1),
         (logs.DEEPSTREAM, None, "If_3", "If", "branches", 1),
         (logs.JETSON_INFERENCE, "7.1.3", "", "", "scales", 2),
         (logs.PYTHON_10, None, "/fold/Col2Im", "Col2Im", "outright", 1),
@@ -50,7 +50,7 @@ def test_a_log_as_people_paste_it(log, paste):
     ("line", "words"),
     [
         ("Assertion failed: axis >= 0 && axis < nbDims", "axis 0"),
-        ("[8] No importer registered for op: Tile", "does not know the operator"),
+        ("[8] No importer registered for op: Tile", "no importer for Tile"),
         ("what():  Attribute not found: axes", "another opset"),
         ("Unsupported ONNX data type: UINT8 (2)", "type that this release lacks"),
         ("concat input tensors 0 and 3 have incompatible types Int64 and Int32", "INT32 and INT64"),

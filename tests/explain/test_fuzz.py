@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from onnxfix.explain import explain, render
-from onnxfix.logs.known import known_messages
+from onnxfix.logs.known import matching
 
 from . import logs
 
@@ -58,7 +58,7 @@ def test_a_huge_line_is_cut(piece):
 
 
 def test_no_pattern_matches_nothing():
-    assert not any(known.pattern.search("") for known in known_messages())
+    assert not matching("")
 
 
 if __name__ == "__main__":
