@@ -6,6 +6,7 @@ import inspect
 import logging
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -19,6 +20,7 @@ from .engine.prepared import prepare
 from .engine.second_opinion import first_error
 from .errors import OnnxfixError
 from .facts.cost import cost_of_repair
+from .model import reader, writer
 from .model.graph import Model
 from .model.quantized import require_quantized
 from .model.stated import Stated
@@ -84,7 +86,7 @@ class Run:
         self._repairs = repairs
         self._verifies = repairs and request.settings.verify and not request.settings.dry_run
         self._request, self._settings, self._target = request, request.settings, request.target
-        self._prepared = prepare(request.source, self._settings)
+        self._prepared = prepare(request.copy or request.source, self._settings)
         self._proto, self._positions = self._prepared.proto, self._prepared.positions
         if self._settings.precision == "int8":
             require_quantized(self._prepared.whole, request.model_name)
@@ -158,11 +160,50 @@ class Run:
             notes = [*result.notes, *self._conversion_note()]
             return replace(result, notes=notes, cost=self._cost(self._verdict.outcome.model, result))
         builder = self._find_builder()  # first, since it may ask for a password, or fail
-        result = self._write(self._rewrite())
-        wants_engine = result.ok if settings.build is None else settings.build
-        if result.output and wants_engine:
-            return self._build(result, builder)
-        return self._with_build_command(result) if result.ok and self._needs_flags(result) else result
+        with ExitStack() as stack:
+            request = self._request
+            if builder and builders.is_target(builder, self._target) and settings.max_builds != 1:  # it may search
+                builder = stack.enter_context(builders.sharing_timings(builder))
+                if files.is_in_place(request):
+                    copy = stack.enter_context(writer.staged(reader.load(request.source), request.output))
+                    request = replace(request, copy=copy.path)
+            result = self._write(self._rewrite())
+            if result.output and self._wants_engine(result, builder):
+                result = self._build(result, builder)
+                result = self._work_around(result, builder, request) if builder else result
+        lacks_command = not result.build_command and bool(result.ok or result.build)
+        return self._with_build_command(result) if lacks_command and self._needs_flags(result) else result
+
+    def _wants_engine(self, result: RepairResult, builder: Builder | None) -> bool:
+        """Where only ignored rules see an error, the target's builder is the judge."""
+        if self._settings.build is not None:
+            return self._settings.build
+        is_judge = builder is not None and builders.is_target(builder, self._target)
+        return result.ok or (is_judge and not self._predicts_failure(result))
+
+    def _predicts_failure(self, result: RepairResult) -> bool:
+        return any(each.severity == "error" and each.rule not in self._settings.ignore for each in result.remaining)
+
+    def _work_around(self, result: RepairResult, builder: Builder, request: Request) -> RepairResult:
+        """Where the rules predicted the failure, every fix has been tried already."""
+        build = result.build
+        if build is None or build.ok or not build.by_target or self._predicts_failure(result):
+            return result
+        from .builders.failures import blames_model
+        from .engine.alternatives import Alternative, alternatives
+        from .workaround import Retrying, Written
+
+        def write(forcing: Request) -> Written:
+            run = Run(forcing, repairs=True)
+            return Written(run._write(run._rewrite()), run._written)
+
+        def find_alternatives() -> list[Alternative]:
+            run = Run(request, repairs=True) if request.copy else self  # our own weights are no longer on disk
+            return alternatives(run._as_it_came, run._verdict.outcome, self._target)
+
+        if not blames_model(build):
+            return result
+        return Retrying(request, Written(result, self._written), builder, write).run(find_alternatives)
 
     def _needs_flags(self, result: RepairResult) -> bool:
         """Whether an engine is right only if it is built with flags that nobody would guess."""
@@ -197,6 +238,7 @@ class Run:
     def _write(self, result: RepairResult) -> RepairResult:
         writing = Writing(self._request, self._as_it_came, self._verdict, self._prepared, self._relied_on())
         result = writing.run(result)
+        self._written = writing.model
         if result.verification.status == "failed" and self._retry_with_exact_masks():
             return self._write(self._rewrite())
         return replace(result, cost=self._cost(writing.model, result))
@@ -232,7 +274,7 @@ class Run:
         built = builders.build(model, builder, target, settings) if builder else None
         result = replace(result, build=built)
         if built and built.by_target:
-            return self._with_build_command(result) if self._needs_flags(result) else result
+            return result
         result = self._with_build_command(result)
         if built and not built.ok:
             message = f"{built.builder}, which is not the target, did not build the model: {built.message}"

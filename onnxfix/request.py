@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Union
 import onnx
 
 from . import builders, targets
+from .engine.force import check_forces
 from .engine.rule import INTERNAL_ERROR, find_rule
 from .errors import OnnxfixError
 from .model.reader import Source, refuse_loaded_tensors
@@ -30,6 +31,7 @@ class Request:
     source: Source
     settings: Settings
     installed: str | None = None  # the builder's release, where the settings name no target, or two
+    copy: Path | None = None  # of the source, to read in its place once a repair has replaced it
 
     @classmethod
     def of(
@@ -38,6 +40,7 @@ class Request:
         """Raises `OnnxfixError` for a bad call, before the model is read."""
         _check_opset(settings.opset)
         _check_rule_ids(settings)
+        check_forces(settings)
         if settings.nms and settings.cut:
             raise OnnxfixError(
                 "--nms keeps the post-processing in the engine, and --cut leaves it to the host: give one"

@@ -1,4 +1,4 @@
-"""What `check`, `repair` and `build` return: plain data, with no heavy imports."""
+"""What `check`, `repair`, `build` and `reduce` return: plain data, with no heavy imports."""
 
 from __future__ import annotations
 
@@ -113,6 +113,41 @@ class Build:
     @property
     def ok(self) -> bool:
         return self.status == "built" and not (self.comparison and self.comparison.status == "failed")
+
+
+@dataclass(frozen=True)
+class Workaround:
+    """What `repair` did once the target's builder had failed on the plain repair."""
+
+    failure: str  # of that first build
+    builds: int  # in all
+    force: tuple[str, ...] = ()  # the values for `force` that repeat it without the search; none if nothing helped
+    flags: str = ""  # the same, ready to paste
+    fixes: tuple[Fix, ...] = ()  # what they did
+    reduce_command: str = ""  # the next step, if nothing helped
+
+    @property
+    def found(self) -> bool:
+        return bool(self.force)
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """The smallest part of a model that `reduce` saw fail as the whole does."""
+
+    model: str
+    output: Path
+    script: Path  # holds `command`
+    command: str  # the shell line that reproduces the failure
+    trtexec_command: str  # the same build without onnxfix; empty where the builder's release is not known
+    nodes_before: int  # with those in subgraphs
+    nodes_after: int
+    operators: tuple[str, ...]  # of the nodes that are left
+    builds: int
+    build: Build  # of `output`
+    stopped: str = ""  # why it ended before it had tried everything
+    inputs: Path | None = None  # the arrays on which the engine's outputs differ
+    random_weights: bool = False
 
 
 @dataclass(frozen=True)
@@ -232,6 +267,13 @@ class RepairResult:
     cost: Cost | None = None
     accuracy: Accuracy | None = None  # where `precision` let the results change
     calibration_cache: Path | None = None  # for an INT8 build before 8.0
+    workaround: Workaround | None = None  # where the target's builder failed on the plain repair
+
+    @property
+    def _commands(self) -> list[str]:
+        """What a note may end in, for the user to copy."""
+        of_search = [self.workaround.flags, self.workaround.reduce_command] if self.workaround else []
+        return [self.build_command, *of_search]
 
     @property
     def ok(self) -> bool:

@@ -22,6 +22,8 @@ NamedShape = tuple[int | str, ...]  # a name stands for a dynamic dimension
 Bounds = tuple[float, float]  # the least and the greatest value
 
 TARGET_KEYS = ("trt", "jetpack", "deepstream")
+REPAIR_BUILDS, REDUCE_BUILDS = 16, 64  # the defaults of --max-builds
+AT_NODE = "@"  # in --force RULE@NODE
 _BUILD_SECONDS = 4 * 3600  # only to end a hang: a sound build on a Jetson Nano can take more than half an hour
 _TRUTHS = {"false": 0, "true": 1}
 _LONGEST_TIMEOUT = 999_999  # seconds; a longer wait overflows the system call
@@ -59,6 +61,16 @@ def texts(value: Any) -> tuple[str, ...]:
     if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
         return (_text(value),)
     return tuple(map(_text, value))
+
+
+def _forces(value: Any) -> tuple[str, ...]:
+    """Commas part the rules, except in RULE@NODE: a node's name may hold one."""
+    forces: list[str] = []
+    for text in texts(value):
+        if text.endswith(AT_NODE) and text.count(AT_NODE) == 1:
+            raise ValueError(f"takes RULE or RULE{AT_NODE}NODE, not {text!r}")
+        forces += [text] if AT_NODE in text else filter(None, map(str.strip, text.split(",")))
+    return tuple(dict.fromkeys(forces))
 
 
 def _version(value: Any) -> str:
@@ -160,9 +172,10 @@ _FILE = Kind(lambda value: Path(_text(value)), "path")
 _NAMES = Kind(lambda value: frozenset(texts(value)), "commas")
 _SHAPES = _per_input(read_shape, "1x3x224x224")
 
-_EVERYWHERE = ("check", "repair", "build")
+_EVERYWHERE = ("check", "repair", "build", "reduce")
 _REWRITING = ("check", "repair")
-_BUILDING = ("repair", "build")
+_BUILDING = ("repair", "build", "reduce")
+_SEARCHING = ("repair", "reduce")
 _REPAIR = ("repair",)
 
 
@@ -177,7 +190,11 @@ class Settings:
     """What the user asked for. Each value is checked and put in one form; None stands for the default."""
 
     output: Path | None = _option(
-        "-o --output FILE", _FILE, _REPAIR, "Default: MODEL.trtRELEASE.onnx, beside it.", in_config=False
+        "-o --output FILE",
+        _FILE,
+        _SEARCHING,
+        "Default: beside the model, MODEL.trtRELEASE.onnx for repair and MODEL.reduced.onnx for reduce.",
+        in_config=False,
     )
 
     # The target
@@ -225,6 +242,13 @@ class Settings:
         "--ignore RULE", _NAMES, _REWRITING, "Leave out a rule's findings and its fix.", ()
     )
     select: frozenset[str] = _option("--select RULE", _NAMES, _REWRITING, "Apply only these fixes.", ())
+    force: tuple[str, ...] = _option(
+        "--force RULE",
+        Kind(_forces, "repeated"),
+        _REWRITING,
+        "Apply this fix even where no rule sees a fault. RULE@NODE applies it at one node.",
+        (),
+    )
     cut: tuple[str, ...] = _option(
         "--cut TENSOR", Kind(texts, "repeated"), _REWRITING, "End the model here, and leave the rest to the host.", ()
     )
@@ -255,9 +279,20 @@ class Settings:
     max_shapes: Mapping[str, Shape] = _option(
         "--max-shape NAME=DIMS", _SHAPES, _EVERYWHERE, "The largest size of a dynamic input."
     )
-    save_engine: Path | None = _option("--save-engine FILE", _FILE, _BUILDING, "Keep the engine.")
+    save_engine: Path | None = _option("--save-engine FILE", _FILE, ("repair", "build"), "Keep the engine.")
     timeout: float = _option(
         "--timeout SECONDS", Kind(_seconds), _BUILDING, f"Of a build. Default: {_BUILD_SECONDS}.", _BUILD_SECONDS
+    )
+
+    # When the builder fails
+    max_builds: int | None = _option(
+        "--max-builds N",
+        Kind(_count),
+        _SEARCHING,
+        f"Builds in all, when the first one fails. Default: {REPAIR_BUILDS} for repair, {REDUCE_BUILDS} for reduce.",
+    )
+    random_weights: bool = _option(
+        "--random-weights", _SWITCH, ("reduce",), "Replace the weights, for a public report.", False, in_config=False
     )
 
     def __post_init__(self) -> None:

@@ -12,6 +12,7 @@ import onnx
 from . import builders, files
 from .engine.cutting import host_share_of_cut
 from .engine.findings import Verdict
+from .engine.forcing import record_forced
 from .engine.original import Original
 from .engine.prepared import Prepared
 from .model import precision_record, writer
@@ -99,6 +100,8 @@ class Writing:
         else:
             proto = model.proto
         self.stated.record(proto)
+        if is_changed:
+            record_forced(proto, model, self.verdict.outcome.forced)
         if fp32_tensors is not None:
             precision_record.record_fp32(proto, fp32_tensors)
         if model.int8_scales:
@@ -127,7 +130,7 @@ class Writing:
             verification = lowered.verification
         elif is_converted and verification.ok:
             verification = verify.with_caveat(verification, "that is before the conversion to FP16")
-        if is_converted and (fault := verify.newly_invalid(draft.path, self.request.source)):
+        if is_converted and (fault := verify.newly_invalid(draft.path, self.request.copy or self.request.source)):
             verification = Verification("failed", f"In FP16 the model is not valid ONNX: {fault}. Nothing was written.")
         shown = [
             each for each in lowered.findings if each.severity == "error" or each.rule not in self._settings.ignore

@@ -17,10 +17,10 @@ FILES = {
 }
 # From the bottom up. A part imports only itself and the parts of the lines above.
 LAYERS = """
-    results ops shell
+    results ops shell narrowing
     errors
     settings cleanup
-    scratch targets
+    scratch targets command_line
     child model
     facts logs
     engine
@@ -28,10 +28,10 @@ LAYERS = """
     rules
     verify
     builders precision
-    request
+    request search
     files
     proof
-    writing
+    writing workaround
     report
     api config
     explain hook

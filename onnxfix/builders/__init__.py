@@ -5,12 +5,16 @@ Each function imports what it needs, so that `onnxfix check` pays for none of it
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import targets
+from .. import scratch, targets
 from ..errors import OnnxfixError
 from ..model import precision_record
+from .base import is_target
 
 if TYPE_CHECKING:
     import onnx
@@ -24,8 +28,10 @@ __all__ = [
     "build",
     "find_builder",
     "installed_release",
+    "is_target",
     "outdated_rtx_note",
     "plugins_lacked",
+    "sharing_timings",
     "trtexec_line",
     "write_calibration_cache",
 ]
@@ -61,11 +67,23 @@ def plugins_lacked(builder: Builder, target: Target) -> frozenset[str]:
     return target.plugins - release.plugins if release.has("plugin-fallback") else target.plugins
 
 
-def build(model: Path, builder: Builder, target: Target | None, settings: Settings) -> Build:
-    """Build an engine. A failure is in the result; only a bad call raises, with `OnnxfixError`."""
+def build(model: Path, builder: Builder, target: Target | None, settings: Settings, *, runs: bool = True) -> Build:
+    """Build an engine, and if it `runs`, compare its outputs. Only a bad call raises, with `OnnxfixError`."""
     from . import driver
 
-    return driver.build(Path(model), builder, target, settings)
+    return driver.build(Path(model), builder, target, settings, runs)
+
+
+@contextmanager
+def sharing_timings(builder: Builder) -> Iterator[Builder]:
+    """The builder, made to time each kernel only once for all its builds, where it can."""
+    from .trtexec import Trtexec
+
+    if isinstance(builder, Trtexec) and builder.takes_timing_cache:
+        with scratch.folder() as folder:
+            yield replace(builder, timing_cache=folder / "timing.cache")
+    else:
+        yield builder
 
 
 def trtexec_line(model: Path, target: Target, settings: Settings) -> str:

@@ -12,6 +12,7 @@ from .engine_types import EngineTypes, Version
 
 NEWEST: Version = (11, 0)  # TensorRT-RTX's own command takes these flags too
 FIRST_TO_RUN_GIVEN_INPUTS: Version = (7, 0)  # 6.0 accepts --loadInputs and --exportOutput, and ignores them
+TIMING_CACHE = "--timingCacheFile"  # from 8.0. It is passed only where the help text lists it
 
 _MIN, _OPT, _MAX = range(3)  # the bounds of a range, in order
 

@@ -36,14 +36,14 @@ _SHAPE_FLAGS = "--min-shape, --opt-shape and --max-shape"
 _SOURCE_PLACE = re.compile(r" In \S+ at \S+:\d+")  # in TensorRT's closed source
 
 
-def build(path: Path, builder: Builder, target: Target | None, settings: Settings) -> Build:
+def build(path: Path, builder: Builder, target: Target | None, settings: Settings, runs: bool) -> Build:
     model = load(path)
     inputs, settings = model_inputs(model), _with_named_inputs(settings, model)
     profile = make_profile(inputs, settings, GUESSES[0])
     result = Build("unreachable", builder.name, builder.release, is_target(builder, target), profile=profile.ranges)
     try:
         with as_file(path) as file, builder.open(file, target, settings) as session:
-            if session.can_run and settings.inputs:
+            if runs and session.can_run and settings.inputs:
                 check_given_inputs(model, inputs, profile, settings.inputs)
             profiles, types = profiles_to_try(model, inputs, target, settings), EngineTypes.of(model, settings)
             attempt, profile = _try_profiles(session, profiles, types, settings.timeout)
@@ -55,7 +55,7 @@ def build(path: Path, builder: Builder, target: Target | None, settings: Setting
             if settings.save_engine:
                 _save(session, settings.save_engine)
             comparison, run_log = None, ""
-            if session.can_run:
+            if runs and session.can_run:
                 comparison, run_log = compare_engine(session, model, inputs, profile, settings)
     except Unreachable as error:
         return dataclasses.replace(result, status="unreachable", message=f"{settings.build_on}: {error}")

@@ -41,6 +41,8 @@ class Trtexec:
     machine: Machine
     words: tuple[str, ...]  # the program, or the wrapper command
     release: str
+    takes_timing_cache: bool = False
+    timing_cache: Path | None = None  # a file here, which carries the kernels' timings from one build to the next
 
     @property
     def name(self) -> str:
@@ -68,9 +70,10 @@ def flags_version(target: Target | None) -> command.Version:
 def search(machine: Machine) -> Iterator[Trtexec]:
     """Each trtexec that starts, on PATH or in a usual folder."""
     for path in dict.fromkeys(machine.programs(USUAL_PLACES)):
-        release = command.release_from_help(machine.run([path, "--help"], _HELP_SECONDS).output)
+        usage = machine.run([path, "--help"], _HELP_SECONDS).output
+        release = command.release_from_help(usage)
         if release is not None:
-            yield Trtexec(machine, (path,), release)
+            yield Trtexec(machine, (path,), release, command.TIMING_CACHE in usage)
 
 
 def named(machine: Machine, given: str) -> Trtexec:
@@ -87,12 +90,12 @@ def named(machine: Machine, given: str) -> Trtexec:
         last_words = last_line(done.output) or "it printed nothing"
         cause = "no answer" if done.status is None else last_words
         raise OnnxfixError(f"--trtexec {given!r} does not start trtexec{where}: {cause}")
-    return Trtexec(machine, tuple(words), release)
+    return Trtexec(machine, tuple(words), release, command.TIMING_CACHE in done.output)
 
 
 class _Session:
     def __init__(self, trtexec: Trtexec, version: command.Version, folder: str, model: str, settings: Settings):
-        self._machine, self._words = trtexec.machine, trtexec.words
+        self._machine, self._words, self._timing_cache = trtexec.machine, trtexec.words, trtexec.timing_cache
         self._version, self._folder, self._model, self._settings = version, folder, model, settings
         self._engine = f"{folder}/model.engine"
         self._probes = itertools.count()
@@ -104,6 +107,11 @@ class _Session:
             self._put({"calibration.cache": content})
             cache = f"{self._folder}/calibration.cache"
         flags = command.build_flags(self._version, self._model, self._engine, profile, types, cache)
+        timings = f"{self._folder}/timing.cache"
+        if self._timing_cache:
+            flags.append(f"{command.TIMING_CACHE}={timings}")
+            if self._timing_cache.exists():
+                self._machine.put({"timing.cache": self._timing_cache}, self._folder)
         words = [*self._words, *flags, *command.build_only_flags(self._version)]
         done = self._machine.run(words, timeout)
         self._require_room()
@@ -113,6 +121,8 @@ class _Session:
         size = self._machine.size(self._engine) if status == "built" else 0
         if status == "built" and not size:
             status, detail = "build failed", "trtexec passed, but wrote no engine"
+        if status == "built" and self._timing_cache and self._machine.size(timings):  # a failed build saves none
+            self._machine.get(timings, self._timing_cache)
         line = shlex.join(words) if self._machine.host else shell.join(words)
         return Attempt(status, done.output, line, detail, size)
 

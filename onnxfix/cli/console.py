@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -63,9 +63,10 @@ def _colour() -> bool | None:
 
 @contextmanager
 def spinner() -> Iterator[None]:
-    """On a terminal, show each logged step and how long it has taken."""
+    """Print the steps that are logged as information: the builds of a search. On a terminal, also show the others."""
     if not (sys.stderr and sys.stderr.isatty()):
-        yield
+        with _handling(logging.INFO, lambda record: click.echo(_text_of(record), err=True)):
+            yield
         return
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -76,18 +77,38 @@ def spinner() -> Iterator[None]:
     )
     task = display.add_task("")
 
-    class Steps(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            display.update(task, description=record.getMessage())
+    def show_step(record: logging.LogRecord) -> None:
+        if record.levelno >= logging.INFO:
+            display.console.print(_text_of(record), markup=False, highlight=False, emoji=False)
+        else:
+            display.update(task, description=_text_of(record))
             display.start()  # not sooner: ssh may ask for a password before the first step
 
-    handler, level = Steps(), progress.level
+    try:
+        with _handling(logging.DEBUG, show_step):
+            yield
+    finally:
+        if display.live.is_started:
+            display.stop()
+
+
+@contextmanager
+def _handling(level: int, show_step: Callable[[logging.LogRecord], None]) -> Iterator[None]:
+    class Steps(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            show_step(record)
+
+    handler, former_level = Steps(), progress.level
     progress.addHandler(handler)
-    progress.setLevel(logging.DEBUG)
+    progress.setLevel(level)
     try:
         yield
     finally:
         progress.removeHandler(handler)
-        progress.setLevel(level)
-        if display.live.is_started:
-            display.stop()
+        progress.setLevel(former_level)
+
+
+def _text_of(record: logging.LogRecord) -> str:
+    from ..report.wording import printable
+
+    return printable(record.getMessage())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from ..errors import OnnxfixError
@@ -12,8 +13,9 @@ from ..model.graph import Graph, Model, Node, Unknown, Value
 from ..settings import Settings
 from ..targets import Target
 from . import opset as opsets
+from .force import Force
 from .problem import Problem, Remedy
-from .rule import INTERNAL_ERROR, Find, Rule, all_rules, finders
+from .rule import INTERNAL_ERROR, Find, Rule, all_rules, finders, rules_for
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,14 @@ class Measured:
 
     magnitudes: Mapping[str, float] = field(default_factory=dict)  # the largest that each tensor became, by name
     masks_whole_rows: bool = False
+
+
+class Forced(Problem):
+    """No fault: `--force` asks for the rule's fix at this node."""
+
+    @classmethod
+    def of(cls, rule: Rule, node: Node) -> Forced:
+        return cls("--force has repair rewrite this node.", severity="info", stage="result", node=node, rule=rule.id)
 
 
 @dataclass
@@ -40,6 +50,17 @@ class Context:
     @property
     def opset(self) -> int:
         return self.model.opset
+
+    @cached_property
+    def forces(self) -> list[Force]:
+        """`--select` narrows them, as it does every fix."""
+        selected = self.options.select
+        return [force for force in map(Force.read, self.options.force) if not selected or force.rule.id in selected]
+
+    def forced_rules(self, node: Node) -> list[Rule]:
+        """The fixes that `--force` asks for at this node, cheapest first."""
+        asked = {force.rule for force in self.forces if force.names(node.origin)}
+        return [rule for rule in rules_for(node.kind) if rule in asked] if asked else []
 
     def is_weights(self, value: Value) -> bool:
         """Whether this release's parser holds the value as weights, and not as a tensor."""
@@ -72,7 +93,7 @@ class Context:
         return self._ask([(rule, rule.find_in_model)], None, (self,)) if rule.find_in_model else []
 
     def wants_fixed(self, problem: Problem) -> bool:
-        is_asked_for = problem.remedy is Remedy.CAST_IO and self.options.cast_io
+        is_asked_for = isinstance(problem, Forced) or (problem.remedy is Remedy.CAST_IO and self.options.cast_io)
         wanted = problem.severity == "error" or is_asked_for or all_rules()[problem.rule].always
         return wanted and problem.rule not in self.options.ignore
 

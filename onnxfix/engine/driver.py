@@ -18,6 +18,7 @@ from ..results import Fix
 from . import opset as opsets
 from .attempt import Attempt
 from .builder import Builder
+from .forcing import Forcing, is_copy
 from .opset_changes import CHANGES
 from .problem import Problem
 from .record import Recorder, Rewrite
@@ -58,6 +59,7 @@ class Driver:
         self._converted = False
         self._only_first = False
         self._retries = Retries()
+        self.forcing = Forcing(self.ctx)
         self._refused_sizes = RefusedSizes(self.ctx, [])
         self._recorder = Recorder(self.ctx.model.proto) if records else None
         self.conversions: list[Rewrite] = []  # of the nodes whose meaning depends on the opset
@@ -76,6 +78,7 @@ class Driver:
             self._retries.start_round(model_was_edited=len(self.applied) > before)
             self.attempt.unvisited = set(ctx.graph.walk())
             self._sweep(ctx.graph)
+            self.forcing.end_round()
             if len(self.applied) == before and not self._converted:
                 return
             prune(ctx.graph)
@@ -139,15 +142,13 @@ class Driver:
             opsets.convert(node, ctx.opset)
             self._converted |= not (node.verbatim or node.misfit)
         problems = [each for each in ctx.problems(node) if not self._only_first or all_rules()[each.rule].first]
-        if any(map(ctx.wants_fixed, problems)) and not self._is_hopeless(node, problems):
-            b, kept_in_fp32 = Builder(self.attempt, node), len(ctx.model.fp32)
-            if repair := b.fix_root(problems):
-                nodes = self._replace(graph, node, old, b, *repair)
-                if len(ctx.model.fp32) > kept_in_fp32 and _is_copy(node, nodes):
-                    last = self.applied[-1]
-                    last.fix, last.only_keeps_fp32 = replace(last.fix, message="Kept in FP32."), True
-                return nodes
-            self._retries.note_failure(node, problems)
+        kept_in_fp32 = len(ctx.model.fp32)
+        if repair := self._fix(node, problems):
+            nodes = self._replace(graph, node, old, *repair)
+            if len(ctx.model.fp32) > kept_in_fp32 and is_copy(node, nodes):
+                last = self.applied[-1]
+                last.fix, last.only_keeps_fp32 = replace(last.fix, message="Kept in FP32."), True
+            return nodes
         self.remaining += problems
         if self._recorder and old.opset != node.opset and old.op in CHANGES and not node.verbatim:
             self.conversions.append(self._recorder.record_conversion(old, node))
@@ -156,6 +157,15 @@ class Driver:
         if node.body:
             self._keep_function(node.body)
         return [node]
+
+    def _fix(self, node: Node, problems: list[Problem]) -> tuple[Builder, Rule, Results] | None:
+        """A fix for the problems, or else a forced one. What the former makes can be forced in the next round."""
+        if any(map(self.ctx.wants_fixed, problems)) and not self._is_hopeless(node, problems):
+            b = Builder(self.attempt, node)
+            if repair := b.fix_root(problems):
+                return b, *repair
+            self._retries.note_failure(node, problems)
+        return None if self._only_first else self.forcing.fix(node, self.attempt)
 
     def _is_hopeless(self, node: Node, problems: list[Problem]) -> bool:
         return self._refused_sizes.decline(node, problems) or self._retries.would_fail_again(node, problems)
@@ -224,10 +234,6 @@ class Driver:
             old.replacement = new
             self._changed.add(old)
         return identities
-
-
-def _is_copy(old: Node, nodes: list[Node]) -> bool:
-    return [(new.kind, new.inputs, new.attrs) for new in nodes] == [(old.kind, old.inputs, old.attrs)]
 
 
 def _sharper(old: Value, new: Value) -> tuple | None:

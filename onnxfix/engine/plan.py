@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..model.copying import copy_model
@@ -16,6 +16,7 @@ from . import opset as opsets
 from .attempt import Attempt, MoveOpset
 from .context import Context
 from .driver import Applied, BrokenRule, Driver
+from .forcing import ForcedOrigins
 from .misreads import mark_refusals
 from .original import Original
 from .problem import Problem
@@ -33,6 +34,8 @@ class Outcome:
     applied: list[Applied]
     remaining: list[Problem]
     moved: Outcome | None = None  # the attempt at another opset, where that was not the better one
+    forced: ForcedOrigins = field(default_factory=dict)
+    of_forcing: list[Problem] = field(default_factory=list)  # what `--force` did, and what it left undone
 
     @property
     def errors(self) -> list[Problem]:
@@ -69,7 +72,7 @@ class Plan:
         self.outcome = self._repair(ctx) or Outcome(self._model, [], list(self.found))
         # Each round of each attempt meets a rule's bug again.
         bugs = list({(bug.message, bug.place): bug for bug in self._bugs}.values())
-        self.found += bugs
+        self.found += bugs + self.outcome.of_forcing
         self.outcome.remaining += bugs
         self.trials: list[Trial] = []
         if with_trials:
@@ -84,7 +87,7 @@ class Plan:
         if asked is not None and asked != own:
             self.found += self._misfits_at(asked)
             outcome = self._at_asked_opset(asked)
-        elif any(map(ctx.wants_fixed, self.found)):
+        elif ctx.forces or any(map(ctx.wants_fixed, self.found)):
             outcome = self._or_older(self._at_best_opset()) if asked is None else self._at_own_opset()
         else:
             return None
@@ -160,7 +163,10 @@ class Plan:
             if opset != self._own_opset:
                 fix = Fix(OPSET_LIMIT, "", "", f"Moved the model from opset {self._own_opset} to {opset}.")
                 driver.applied.insert(0, Applied(fix, rewrites=driver.conversions))
-            return Outcome(model, driver.applied, driver.remaining)
+            forcing = driver.forcing
+            undone = list(forcing.left_undone(self._model))
+            remaining = driver.remaining + undone
+            return Outcome(model, driver.applied, remaining, None, forcing.origins, forcing.applied + undone)
 
 
 def _opset_with_attribute(problem: Problem) -> int | None:

@@ -68,6 +68,17 @@ class Rule:
     def summary(self) -> str:
         return self.doc.partition("\n")[0]
 
+    @property
+    def why_not_forced(self) -> str:
+        """Empty for a fix that `--force` can apply: one that is exact, and does not rest on a finding of its own."""
+        if self.fix is None:
+            return "it fixes the model as a whole, where that is needed" if self.fix_model else "it has no fix"
+        if self.changes_results:
+            return "its fix changes the results"
+        if self.find and not self.general:
+            return "its fix is right only for the fault that it finds"
+        return ""
+
 
 def _modules(name: str, load: Callable[[], ModuleType]) -> Iterator[ModuleType]:
     """A module and, if it is a package, the public modules below it."""

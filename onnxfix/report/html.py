@@ -63,7 +63,7 @@ def _model(outcome: Outcome) -> Parts:
         verdict += f" {wording.way_out(outcome.way_out)}"
     yield tag("div", paragraph(verdict), command, class_="verdict good" if outcome.ok else "verdict bad")
     for note in (repair or report).notes:
-        text, line = wording.split_command(note, repair.build_command if repair else "")
+        text, line = wording.split_command(note, repair._commands if repair else ())
         yield from (paragraph(text), tag("pre", line) if line else None)
     main = tag("main", *_findings(outcome), *(_changes(repair) if repair else ()))
     yield tag("div", main, tag("aside", _releases(outcome), *_evidence(repair)), class_="columns")

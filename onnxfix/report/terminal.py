@@ -74,7 +74,7 @@ class Terminal:
             yield from self._text(f"Note: {note}")
         yield from self._steps(result)
         yield from self._verdict(wording.repair_verdict(result), result.ok)
-        yield from self.notes(result.notes, result.build_command)
+        yield from self.notes(result.notes, *result._commands)
 
     def findings(self, findings: Sequence[Finding], lines_around: int = 0) -> Lines:
         """Errors share one screen with the lines around them."""
@@ -142,10 +142,10 @@ class Terminal:
         if self.verbose:
             yield from (styled(line, dim=True) for line in (build.command, *build.log.expandtabs().splitlines()))
 
-    def notes(self, notes: Sequence[str], command: str = "") -> Lines:
-        """Where `command` ends a note, it gets a line of its own."""
+    def notes(self, notes: Sequence[str], *commands: str) -> Lines:
+        """Where a command ends a note, it gets a line of its own."""
         for note in notes:
-            text, line = wording.split_command(note, command)
+            text, line = wording.split_command(note, commands)
             yield from self._text(text)
             if line:
                 yield _command(line)
@@ -170,7 +170,7 @@ class Terminal:
         else:
             end = list(self._steps(result))
         end += ("", *self._verdict(wording.repair_verdict(result), result.ok))
-        end += (*self.notes(result.notes, result.build_command), *self._next_command(outcome))
+        end += (*self.notes(result.notes, *result._commands), *self._next_command(outcome))
         yield from (*top, *self.findings(_left(result), len(top) + len(end)), *end)
 
     def _rewrites(self, result: RepairResult) -> Lines:

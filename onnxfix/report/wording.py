@@ -311,10 +311,11 @@ def profile_lines(profile: Mapping[str, Sequence[Sequence[int]]]) -> list[str]:
     return lines
 
 
-def split_command(note: str, command: str) -> tuple[str, str]:
-    """A note's words, and the command if that ends it. A command must stay whole to be copied."""
-    if command and note.endswith(command):
-        return note.removesuffix(command).rstrip(), command
+def split_command(note: str, commands: Iterable[str]) -> tuple[str, str]:
+    """A note's words, and the command that ends it, if one does. A command must stay whole to be copied."""
+    for command in commands:
+        if command and note.endswith(command):
+            return note.removesuffix(command).rstrip(), command
     return note, ""
 
 

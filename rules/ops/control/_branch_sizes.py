@@ -36,7 +36,12 @@ def _builder_fails(node: Node, then: Value, otherwise: Value, ctx: Context) -> b
         return False
     # The two caches of a merged decoder share one size: [batch, past + new] and [batch, new].
     share_dynamic_size = any(str(one) == str(other) and isinstance(one, Sym) for one, other in pairs)
-    return share_dynamic_size or bool(enclosing(node, ctx.graph)) or _sizes_reach_subgraph(node, ctx)
+    return share_dynamic_size or sizes_meet_control_flow(node, ctx)
+
+
+def sizes_meet_control_flow(node: Node, ctx: Context) -> bool:
+    """Whether the sizes that this If decides are those of a tensor in another If or a loop."""
+    return bool(enclosing(node, ctx.graph)) or _sizes_reach_subgraph(node, ctx)
 
 
 def _sizes_reach_subgraph(node: Node, ctx: Context) -> bool:

@@ -6,8 +6,9 @@ if the If or its result lies in further control flow.
 8.0 and 8.2 hold the names of both branches in one table, so the else branch must not reuse the name of an output of
 the then branch. 8.0 also needs a condition of no higher rank than the outputs.
 
-`repair` renames the tensors, and makes the condition a scalar. Different shapes go away only where the condition
-can be decided: make the dimension that it tests static with `--shape`, or in PyTorch write `x[:, 0]` in place of
+`repair` renames the tensors, and makes the condition a scalar. On TensorRT-RTX, outputs that differ along one axis
+leave the If as vectors (`if-flat-outputs`). Otherwise different shapes go away only where the condition can be
+decided: make the dimension that it tests static with `--shape`, or in PyTorch write `x[:, 0]` in place of
 `x.squeeze(1)`.
 """
 

@@ -20,7 +20,7 @@ def _needs_fixing(inner: Node, ctx: Context) -> bool:
     if inner.body:
         return False  # the walk enters nested calls, so asking about them too would double the work at each level
     is_at_other_opset = not inner.domain and inner.opset != ctx.opset
-    return bool(ctx.errors(inner)) or is_at_other_opset
+    return bool(ctx.errors(inner) or ctx.forced_rules(inner)) or is_at_other_opset
 
 
 def find(node: Node, ctx: Context) -> Iterator[Problem]:

@@ -138,10 +138,10 @@ def test_branches_of_other_sizes_build_on_rtx_alone():
 @pytest.mark.parametrize(
     ("nodes", "dims"),
     [
-        (branch("y", "c", "@ = Concat<axis=1>(x, x)"), "N,3"),
+        (branch("y", "c", LONGER), "N,K"),
         (branch("q", "c", LONGER) + loop("y", ["q"], "@ = Neg($0)"), "2,3"),
     ],
-    ids=["beside a dynamic size", "into a loop"],
+    ids=["beside a size that may be 0", "into a loop"],
 )
 def test_branches_of_other_sizes_that_fail(nodes, dims):
     left = assert_declined(graph(nodes, dims), "rtx")
