@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import check, repair
+    from .api import check, reduce, repair
     from .errors import NotDeployableError, OnnxfixError
     from .hook import post_export
-    from .results import Build, Finding, Fix, RepairResult, Report, Verification
+    from .results import Build, Finding, Fix, Reduction, RepairResult, Report, Verification, Workaround
 
 __all__ = [
     "Build",
@@ -15,16 +15,20 @@ __all__ = [
     "Fix",
     "NotDeployableError",
     "OnnxfixError",
+    "Reduction",
     "RepairResult",
     "Report",
     "Verification",
+    "Workaround",
     "check",
     "post_export",
+    "reduce",
     "repair",
 ]
 
 _HOMES = {
     "check": "api",
+    "reduce": "api",
     "repair": "api",
     "post_export": "hook",
     "NotDeployableError": "errors",

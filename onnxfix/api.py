@@ -1,4 +1,4 @@
-"""`check` and `repair`: the steps, in order."""
+"""`check`, `repair` and `reduce`: the steps, in order."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ from .model import reader, writer
 from .model.graph import Model
 from .model.quantized import require_quantized
 from .model.stated import Stated
-from .request import ModelSource, Request
-from .results import Cost, Finding, RepairResult, Report, Sketch, Verification
+from .request import ModelSource, Request, source_of
+from .results import Cost, Finding, Reduction, RepairResult, Report, Sketch, Verification
 from .settings import Settings, options_of
 from .targets import all_targets
 from .writing import Writing
@@ -77,6 +77,21 @@ def repair(
     request = Request.of(model, settings)
     files.check_call([request], repairs=True)
     return Run(request, repairs=True).repair()
+
+
+@keywords_of("reduce")
+@unwind_on_signals()
+def reduce(
+    model: ModelSource, output: str | os.PathLike[str] | None = None, trt: str | None = None, **options: Any
+) -> Reduction:
+    """Find the smallest part of a model that the builder fails on in the same way, and write it.
+
+    The keywords are the flags of `onnxfix reduce`. `output` defaults to MODEL.reduced.onnx, beside the model.
+    """
+    from .reduction import reduce_model
+
+    settings = Settings.from_keywords("reduce", {"output": output, "trt": trt, **options})
+    return reduce_model(source_of(model), settings)
 
 
 class Run:

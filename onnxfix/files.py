@@ -22,12 +22,19 @@ from .errors import OnnxfixError
 from .model import diagnose, reader
 from .model.serialize import DATA_SUFFIX
 from .model.writer import writing
-from .request import Request
+from .request import Request, beside
 from .settings import Settings
 
-Kind = Literal["model", "engine", "report"]
+Kind = Literal["model", "engine", "report", "script"]
 
-_KIND_NAMES = {"model": "an ONNX model", "engine": "a TensorRT engine", "report": "a report of onnxfix"}
+SCRIPT_OPENING = "# From onnxfix reduce. In the folder where that ran, this reproduces the failure."
+
+_KIND_NAMES = {
+    "model": "an ONNX model",
+    "engine": "a TensorRT engine",
+    "report": "a report of onnxfix",
+    "script": "from onnxfix reduce",
+}
 _ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
 _REPORT_OPENINGS = (
     rb'\{\s*"format_version": ?\d+,\s*"ok":',
@@ -60,6 +67,20 @@ def check_call(
 def check_build(model: Path, settings: Settings, config: Path | None = None) -> None:
     if settings.save_engine:
         _check([_Output(settings.save_engine, "engine", "--save-engine")], [(model, settings)], config)
+
+
+def check_reduce(source: reader.Source, settings: Settings, config: Path | None = None) -> Path:
+    """Returns where the reduced model goes. It never replaces the model itself."""
+    output = settings.output or beside(source, "reduced")
+    model = _Output(output, "model", "the reduced model")
+    with writing(output):
+        _check_writable(model)  # first, since a folder such as "." gives the script no name
+    _check([model, _Output(script_beside(output), "script", "the command")], [(source, settings)], config)
+    return output
+
+
+def script_beside(reduced: Path) -> Path:
+    return reduced.with_suffix(".sh")
 
 
 def is_in_place(request: Request) -> bool:
@@ -186,6 +207,8 @@ def _is_replaceable(path: Path, kind: Kind) -> bool:
     suffix = path.suffix.lower()
     if any(re.match(opening, head, re.DOTALL) for opening in _REPORT_OPENINGS):
         return kind == "report"
+    if head.startswith(SCRIPT_OPENING.encode()):
+        return kind == "script"
     if diagnose.is_engine(head):
         return kind == "engine"
     is_broken_model = suffix == ".onnx" and (diagnose.starts_as_onnx(head) or diagnose.is_lfs_pointer(head))

@@ -48,14 +48,14 @@ class Request:
         named = named_targets(settings)
         will_build = settings.names_builder and settings.build is not False and not settings.dry_run
         if len(named) == 1 or (named and not will_build):
-            return cls(_source(model), settings)
+            return cls(source_of(model), settings)
         installed = (ask_builder or builders.installed_release)(settings)
         if not installed and not named:
             raise OnnxfixError(
                 "no TensorRT is installed here, so name the release: --trt 8.2, --jetpack 4.6.1, --deepstream 6.2, "
                 'or trt = "8.2" in onnxfix.toml'
             )
-        return cls(_source(model), settings, installed)
+        return cls(source_of(model), settings, installed)
 
     @property
     def releases(self) -> list[targets.Target]:
@@ -90,18 +90,21 @@ class Request:
     @property
     def output(self) -> Path:
         """Where the repaired model goes."""
-        if self.settings.output is not None:
-            return self.settings.output
-        if isinstance(self.source, onnx.ModelProto):
-            raise OnnxfixError("a model in memory has no place of its own: name an output")
-        path = Path(self.source)
-        stem = path.stem if path.suffix.lower() == ".onnx" else path.name
-        return path.parent / f"{stem}.trt{self.target.name}.onnx"
+        return self.settings.output or beside(self.source, f"trt{self.target.name}")
 
     @property
     def rest(self) -> Path | None:
         """Where the part behind a cut goes."""
         return self.output.parent / f"{self.output.stem}.rest.onnx" if self.settings.cut else None
+
+
+def beside(source: Source, label: str) -> Path:
+    """MODEL.LABEL.onnx, in the model's folder."""
+    if isinstance(source, onnx.ModelProto):
+        raise OnnxfixError("a model in memory has no place of its own: name an output")
+    path = Path(source)
+    stem = path.stem if path.suffix.lower() == ".onnx" else path.name
+    return path.parent / f"{stem}.{label}.onnx"
 
 
 def named_targets(settings: Settings) -> list[targets.Target]:
@@ -118,7 +121,7 @@ def named_targets(settings: Settings) -> list[targets.Target]:
     raise OnnxfixError(f"the target is named twice, as {listed}: name it once")
 
 
-def _source(model: ModelSource) -> Source:
+def source_of(model: ModelSource) -> Source:
     if isinstance(model, str | os.PathLike):
         return model
     if isinstance(model, onnx.ModelProto):
@@ -128,7 +131,7 @@ def _source(model: ModelSource) -> Source:
 
     if not isinstance(model, onnx_graphsurgeon.Graph):
         raise OnnxfixError(f"a model is a path, an onnx.ModelProto or a graphsurgeon Graph, not {type(model).__name__}")
-    return _source(onnx_graphsurgeon.export_onnx(model))
+    return source_of(onnx_graphsurgeon.export_onnx(model))
 
 
 def _check_opset(opset: int | None) -> None:

@@ -31,7 +31,7 @@ LAYERS = """
     request search
     files
     proof
-    writing workaround
+    writing workaround reduction
     report
     api config
     explain hook

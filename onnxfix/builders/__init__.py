@@ -17,6 +17,7 @@ from ..model import precision_record
 from .base import is_target
 
 if TYPE_CHECKING:
+    import numpy as np
     import onnx
 
     from ..results import Build
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "build",
+    "engine_inputs",
     "find_builder",
     "installed_release",
     "is_target",
@@ -72,6 +74,13 @@ def build(model: Path, builder: Builder, target: Target | None, settings: Settin
     from . import driver
 
     return driver.build(Path(model), builder, target, settings, runs)
+
+
+def engine_inputs(model: Path, build: Build, settings: Settings) -> dict[str, np.ndarray]:
+    """The arrays on which that build's engine was compared."""
+    from . import driver
+
+    return driver.engine_inputs(model, build, settings)
 
 
 @contextmanager

@@ -54,7 +54,7 @@ def compare_engine(
 def _compare(
     session: Session, model: onnx.ModelProto, inputs: Sequence[ModelInput], profile: Profile, settings: Settings
 ) -> tuple[Verification, str]:
-    feed, expected = _reference(model, profile, settings)
+    feed, expected = reference_for(model, profile, settings)
     sizes = _sizes(inputs, profile, feed)
     if name := _outside(profile, sizes):
         raise NotRun(f"the array for {name!r} lies outside the profile")
@@ -85,7 +85,7 @@ def _outside(profile: Profile, sizes: Mapping[str, Shape]) -> str | None:
     return None
 
 
-def _reference(model: onnx.ModelProto, profile: Profile, settings: Settings) -> tuple[Arrays, Arrays]:
+def reference_for(model: onnx.ModelProto, profile: Profile, settings: Settings) -> tuple[Arrays, Arrays]:
     """The user's arrays, or else seeded ones at the profile's opt sizes, and onnxruntime's outputs for them."""
     if settings.inputs:
         reference = reference_run(model, inputs=settings.inputs)

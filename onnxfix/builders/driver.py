@@ -25,7 +25,7 @@ from ..verify.given import given_feed
 from ..verify.interface import inputs_of
 from . import command
 from .base import Attempt, Builder, Profile, Session, Unreachable, is_target, version_of
-from .comparison import check_given_inputs, compare_engine
+from .comparison import Arrays, check_given_inputs, compare_engine, reference_for
 from .engine_types import EngineTypes
 from .model_inputs import model_inputs
 from .profile import GUESSES, describe, make_profile
@@ -69,6 +69,15 @@ def build(path: Path, builder: Builder, target: Target | None, settings: Setting
         comparison=comparison,
         log=attempt.log + run_log,
     )
+
+
+def engine_inputs(path: Path, build: Build, settings: Settings) -> Arrays:
+    """What the engine of that build was run on."""
+    model = load(path)
+    shape_tensors = frozenset(each.name for each in model_inputs(model) if each.is_shape_tensor)
+    ranges = {name: (smallest, usual, largest) for name, (smallest, usual, largest) in build.profile.items()}
+    feed, _ = reference_for(model, Profile(ranges, shape_tensors), _with_named_inputs(settings, model))
+    return feed
 
 
 def trtexec_line(path: Path, target: Target, settings: Settings) -> str:

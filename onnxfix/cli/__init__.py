@@ -25,7 +25,15 @@ _TRTEXEC_FLAGS = {
 
 
 @click.group(
-    commands=[models.check, models.repair, models.build, lookups.explain, lookups.rules, lookups.targets],
+    commands=[
+        models.check,
+        models.repair,
+        models.build,
+        models.reduce,
+        lookups.explain,
+        lookups.rules,
+        lookups.targets,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Exit status: 0 fine; 1 errors remain, or verification or the build failed; 2 bad call or unreadable input.",
 )
@@ -58,8 +66,9 @@ def run(arguments: Sequence[str]) -> int:
 def _usage(error: click.UsageError) -> str:
     command = error.ctx.command_path if error.ctx else "onnxfix"
     flag = error.option_name if isinstance(error, click.NoSuchOption) else ""
-    if any(flag in (*option.opts, *option.secondary_opts) for option in models.repair.params):
-        return f"{flag} is a flag of `onnxfix repair`, not of `{command}`."
+    for owner in (models.repair, models.reduce):
+        if any(flag in (*option.opts, *option.secondary_opts) for option in owner.params):
+            return f"{flag} is a flag of `onnxfix {owner.name}`, not of `{command}`."
     if flag in _TRTEXEC_FLAGS:
         return f"{flag} is trtexec's flag. Here it is `{_TRTEXEC_FLAGS[flag]}`."
     return f"{' '.join(error.format_message().split())} See `{command} --help`."

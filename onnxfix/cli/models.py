@@ -1,4 +1,4 @@
-"""The commands that work on models: check, repair and build."""
+"""The commands that work on models: check, repair, build and reduce."""
 
 from __future__ import annotations
 
@@ -110,3 +110,29 @@ def _next_step(model: Path, result: Build, target: Target | None, settings: Sett
         command = options.retyped(check, str(model), {"trt": release})
         return [f"To see every error: {command}"], command
     return [], ""
+
+
+@click.command(short_help="Find the smallest part of a model that the builder fails on.")
+@click.argument("model", type=options.FILE)
+@options.settings_of("reduce")
+@options.formats("text", "json")
+@click.option("-v", "--verbose", is_flag=True, help="Show the builder's command and log for the reduced model.")
+@options.config
+def reduce(model: Path, form: str | None, verbose: bool, config: Path | None, **values: Any) -> int:
+    """Find the smallest part of a model that fails as the whole does: refused, crashed, timed out or wrong.
+
+    It writes that model, and beside it the command that reproduces the failure. An interrupted run keeps its best.
+    """
+    from .. import config as configuration
+    from ..child import fork_server
+    from ..reduction import reduce_model
+    from ..report import as_json
+    from ..report.terminal import Terminal
+
+    project = configuration.load(config)
+    settings = Settings(**project.keywords(model, options.given(values)))
+    fork_server()  # now, before the spinner starts its thread
+    with console.spinner():
+        result = reduce_model(model, settings, project.path)
+    console.show([as_json.document(result)] if form == "json" else Terminal(console.width(), verbose).reduction(result))
+    return 0

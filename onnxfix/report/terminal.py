@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from ..results import Accuracy, Build, Finding, Fix, FixCheck, RepairResult, Report, Verification
+from ..results import Accuracy, Build, Finding, Fix, FixCheck, Reduction, RepairResult, Report, Verification
 from . import brevity, wording
 from .outcome import Outcome
 from .wording import count, printable
@@ -141,6 +141,23 @@ class Terminal:
             yield from self._comparison("Engine run", build.comparison)
         if self.verbose:
             yield from (styled(line, dim=True) for line in (build.command, *build.log.expandtabs().splitlines()))
+
+    def reduction(self, result: Reduction) -> Lines:
+        yield from (f"{styled(result.model, bold=True)}: {styled(wording.reduction_line(result))}", "")
+        yield from self.build(result.build)
+        for path, remark in (
+            (result.output, " (with random weights)" if result.random_weights else ""),
+            (result.inputs, " (the inputs that show it)"),
+            (result.script, " (the command)"),
+        ):
+            if path:
+                yield _label("Wrote") + styled(f"{path}{remark}")
+        yield ""
+        if result.stopped:
+            yield from self._text(f"A smaller part may fail too. It stopped since {result.stopped}.", fg="yellow")
+        yield from ("To reproduce the failure:", _command(result.command))
+        if result.trtexec_command:
+            yield from ("The same build without onnxfix:", _command(result.trtexec_command))
 
     def notes(self, notes: Sequence[str], *commands: str) -> Lines:
         """Where a command ends a note, it gets a line of its own."""

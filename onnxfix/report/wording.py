@@ -17,6 +17,7 @@ from ..results import (
     Fix,
     FixCheck,
     KeptNode,
+    Reduction,
     RepairResult,
     Report,
     Verification,
@@ -260,6 +261,13 @@ def repair_verdict(result: RepairResult) -> str:
         "predicted": f"the rules see no error left for {release}. No engine confirms it{attempt}.",
     }[result.confirmed]
     return f"OK, {result.confirmed}: {meaning}{'' if result.verification.ok else ' Its outputs were not verified.'}"
+
+
+def reduction_line(result: Reduction) -> str:
+    counts = Counter(result.operators)
+    left = _listed([op if number == 1 else f"{number} {op}" for op, number in counts.items()])
+    nodes = f"{result.nodes_after:,} of {count(result.nodes_before, 'node')}"
+    return f"{nodes} left after {count(result.builds, 'build')}: {left}"
 
 
 def sizes(shapes: Mapping[str, Sequence[int]]) -> str:
