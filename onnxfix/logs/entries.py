@@ -79,6 +79,7 @@ class _Reader:
         self._lines = lines
         self._node = _NO_NODE
         self._last: Entry | None = None  # held back, since the next error may take it as its reason
+        self._before_node: Entry | None = None
         self._errors = 0
 
     def read(self) -> Iterator[Entry]:
@@ -87,11 +88,16 @@ class _Reader:
                 if self._last:
                     yield self._last
                 self._last = entry
-        if self._last:
-            yield self._last
+        unexplained = self._unexplained_node()
+        yield from filter(None, (self._last, unexplained))
+
+    def _unexplained_node(self) -> Entry | None:
+        """Where the paste ends before the node's reason, an error just before the node is that reason."""
         node = self._node
-        if node.index is not None:  # the paste ends before the reason
-            yield replace(node, text=f"While parsing node number {node.index} [{node.op}]")
+        if node.index is None:
+            return None
+        reason = self._take_reason() if self._last is self._before_node else None
+        return replace(node, text=reason or f"While parsing node number {node.index} [{node.op}]")
 
     def _read_line(self, line: Line) -> Entry | None:
         if match := _IN_NODE.search(line.text):
@@ -100,6 +106,7 @@ class _Reader:
             return self._parser_error(Entry(reason, "E", function, index, op, name))
         if match := _AT_NODE.search(line.text):
             self._node = Entry("", index=int(match[1]), op=match[2] or "", output=match[3] or "")
+            self._before_node = self._last
         if match := _IN_FUNCTION.search(line.text):
             return self._function_error(*match.groups(""))
         if match := _CODE.match(line.text):

@@ -68,6 +68,8 @@ class Lines:
 
     def next_message(self) -> Line | None:
         """The next line that is neither verbose nor muted. Nearly all of a large log goes through this loop alone."""
+        while self._ahead and self._ahead[0].form in self._muted:
+            self._ahead.popleft()
         if not self._ahead:
             for raw in self._raw:
                 self.recent.append(raw)
@@ -95,14 +97,14 @@ class Lines:
         self._muted.add(line.form)
 
     def _take(self, raw: str) -> bool:
-        form = _form(raw)
-        for piece in _LOST_BREAK.split(_plain(raw)):
+        pieces = _LOST_BREAK.split(_plain(raw))
+        for piece in pieces:
             self._on_line(piece[:_MAX_LINE])
-            line = _untagged(piece[:_MAX_LINE], form)
+            line = _untagged(piece[:_MAX_LINE], _form(raw if len(pieces) == 1 else piece))
             if line.text:
                 self._ahead.append(line)
         if not self._ahead:
-            self.mute(Line("", "", False, form))
+            self.mute(line)
         return bool(self._ahead)
 
 

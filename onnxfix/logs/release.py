@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 # The parsers that differ in what they print, oldest first.
-PARSERS = ("5.1", "6.0", "7.0", "7.1", "7.2", "8.0", "8.2", "8.4", "8.5", "8.6", "9.3", "10.3", "11.1")
+PARSERS = ("5.1", "6.0", "7.0", "7.1", "7.2", "8.0", "8.2", "8.4", "8.5", "8.6", "9.3", "10.0", "10.3", "11.1")
 
 _BANNER = re.compile(r"\[TensorRT v(\d{4,6})\]")
 _STATED = re.compile(
@@ -26,9 +26,9 @@ _CLUES = (
     (r"getPluginCreator could not find plugin \w", "7.1", "7.2"),
     (r"ModelImporter\.cpp:\d+: While parsing node number|Error Code \d", "8.0", "11.1"),
     (r"builtin_op_importers\.cpp|onnx2trt_utils\.cpp", "5.1", "9.3"),
-    (r"onnxOpImporters\.cpp|onnxOpCheckers\.cpp|importerUtils\.cpp", "10.3", "11.1"),
+    (r"onnxOpImporters\.cpp|onnxOpCheckers\.cpp|importerUtils\.cpp", "10.0", "11.1"),
     (r"In node -?\d+ with name: ", "9.3", "11.1"),
-    (r"\bI[A-Z]\w+::\w+: Error Code \d", "10.3", "11.1"),
+    (r"\bI[A-Z]\w+::\w+: Error Code \d", "10.0", "11.1"),
 )
 # Every pattern that `possible_releases` reads. The first line that matches each is all that it needs of a log.
 RELEASE_SIGNS = (_BANNER, _RTX, _STATED, *(re.compile(pattern) for pattern, _, _ in _CLUES))

@@ -75,12 +75,13 @@ def _owner(op: str, targets: Sequence[Target], is_loading_engine: bool) -> dict[
     first = _first_importer(op)
     has_importer = bool(targets) and all(op in each.operators for each in targets)
     is_shipped = bool(releases_shipping(op)) and (not is_standard or has_importer or is_loading_engine)
+    has_fallback = not targets or any(each.has("plugin-fallback") for each in targets)
     return {
         "in_library": bool(library_of(op)),
         "shipped": is_shipped,
         "shipped_by_others": is_shipped and bool(targets) and not any(op in each.plugins for each in targets),
         "imported_later": first is not None and (not targets or targets[0].version < first.version),
-        "no_plugin_fallback": not is_loading_engine and bool(targets) and not targets[-1].has("plugin-fallback"),
+        "no_plugin_fallback": not is_loading_engine and not has_fallback,
         "standard": is_standard,
         "custom": not is_standard,
     }

@@ -116,6 +116,8 @@ def test_words_of_errors_in_other_lines_are_not_causes():
 
 def test_a_paste_that_ends_before_the_reason_still_names_the_node():
     assert explain('While parsing node number 9 [Pad -> "padded"]:').unknown[0].node == "#9 (padded)"
+    (cause,) = explain('[E] z: invalid weights type of Int8\nWhile parsing node number 0 [Identity -> "y"]:').causes
+    assert (cause.op, cause.node) == ("Identity", "#0 (y)")
 
 
 def test_control_characters_stay_text():
