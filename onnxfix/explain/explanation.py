@@ -199,11 +199,11 @@ def _rule_summary(rule: str) -> str:
 
 def _label(problem: Problem) -> str:
     """The node's name as far as the log alone gives it."""
-    from ..model.graph import node_label
-
     error = problem.error
     if error.index is None:
         return error.name or error.output
+    from ..model.graph import node_label  # late, since it imports onnx
+
     return node_label(error.name, error.index, error.output) if error.name or error.output else f"#{error.index}"
 
 

@@ -95,8 +95,10 @@ def _worth_judging(entries: Iterable[Entry]) -> list[Entry]:
                 first.setdefault(entry, entry)
             else:
                 last.append(entry)
-        elif len(first) < _MAX_KEPT and (meanings := tuple(known for known, _ in matching(entry.text))):
-            first.setdefault((meanings, entry.level, operator_of(entry)), entry)
+        elif entry.level != "V" and len(first) < _MAX_KEPT:
+            meanings = tuple(known for known, _ in matching(entry.text))
+            if meanings:
+                first.setdefault((meanings, entry.level, operator_of(entry)), entry)
     return [*first.values(), *last]
 
 
