@@ -88,7 +88,7 @@ def explain(text: str | Iterable[str], model: Path | None = None, trt: str | Non
             explanation.harmless.append(Remark(line, known.reason))
         else:
             explanation.consequences.append(line)
-    problems = worth_telling(diagnosis.problems)
+    problems = worth_telling(diagnosis)
     explanation.consequences.extend(each.error.quoted for each in diagnosis.problems if each not in problems)
     places, report = _consult(model, problems, releases or PARSERS, explanation.notes)
     commands = _Commands(model, release, diagnosis.clues)

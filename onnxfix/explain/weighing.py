@@ -4,16 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..logs.diagnose import Problem
+from ..logs.diagnose import Diagnosis, Problem
 
 
-def worth_telling(problems: Sequence[Problem]) -> list[Problem]:
+def worth_telling(diagnosis: Diagnosis) -> list[Problem]:
     """Every definite cause, or else the first vague one. Beside a cause, only TensorRT's own unknown errors count."""
+    problems = _up_to_refusal(diagnosis.problems) if "invalid_network" in diagnosis.clues else diagnosis.problems
     known = [problem for problem in problems if problem.known]
     causes = [problem for problem in known if problem.known and not problem.known.vague] or known[:1]
     if not causes:
         return list(problems)
     return [problem for problem in problems if problem in causes or _is_unknown_error_of_tensorrt(problem)]
+
+
+def _up_to_refusal(problems: Sequence[Problem]) -> Sequence[Problem]:
+    """A script that goes on after the parser's refusal builds half a network, whose errors mean nothing."""
+    refusals = [position for position, problem in enumerate(problems) if problem.error.is_from_parser]
+    return problems[: refusals[-1] + 1] if refusals else problems
 
 
 def _is_unknown_error_of_tensorrt(problem: Problem) -> bool:

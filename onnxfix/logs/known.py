@@ -49,7 +49,7 @@ def known_messages() -> tuple[Known, ...]:
     return (
         *_read("noise", "setup", "running", "onnxruntime", "plugins", "precision", "builder", "no_kernel", "parser"),
         *predicted.by_limits(),
-        *_read("parser_families", "crashes"),
+        *_read("parameters", "parser_families", "crashes"),
         *predicted.by_rules(),
         *_read("consequences", "last_resort"),
     )

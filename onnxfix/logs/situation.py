@@ -38,6 +38,7 @@ def situation_of(entry: Entry, targets: tuple[Target, ...], clues: set[str], plu
         "error": entry.level == "E",
         "error_code": entry.has_error_code,
         "from_parser": entry.is_from_parser,
+        "parameter_check": "Parameter check failed" in entry.text,
         "no_kernel": entry.finds_no_kernel,
         "fused": entry.names_fused_block,
         "tactic": bool(entry.tactic) or "Skipping tactic" in entry.text,

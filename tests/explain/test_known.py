@@ -17,7 +17,7 @@ from .reports import FOLDER, reports
 # Those that situation.py and diagnose.py work out, beside the ones of clues.toml.
 WORKED_OUT = {
     "has_errors", "error", "error_code", "from_parser", "no_kernel", "fused", "tactic", "plugin_layer", "in_library",
-    "shipped", "shipped_by_others", "imported_later", "no_plugin_fallback", "standard", "custom",
+    "shipped", "shipped_by_others", "imported_later", "no_plugin_fallback", "standard", "custom", "parameter_check",
 }  # fmt: skip
 BLANKS = {"op", "library", "shipping", "first_release", "size", "mebibytes"}
 

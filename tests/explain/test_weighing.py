@@ -104,6 +104,11 @@ def test_what_follows_from_a_definite_cause_is_not_a_second_one():
     assert len(explain("\n".join(lines)).consequences) == 3
 
 
+def test_the_errors_of_a_half_parsed_network_are_no_causes():
+    refusal = "In node 5 (parseGraph): INVALID_GRAPH: Assertion failed: ctx->tensors().count(inputName)"
+    assert "never registered" in told(refusal, SHAPES_DIFFER, "[E] Network validation failed.")
+
+
 def test_an_old_engine_is_not_the_cause_where_another_is_being_built():
     stale = "ERROR: [TRT]: 1: Error Code 1: Serialization (Version tag does not match.)"
     assert "another release" in told(stale)
