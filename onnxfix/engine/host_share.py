@@ -36,5 +36,5 @@ class HostShare:
             return f"{nodes}, and none of the multiply-adds"
         weights = self.host.bytes / max(self.whole.bytes, 1)
         work = self.host.multiply_adds / self.whole.multiply_adds
-        more = ", and more with each detection" if self.grows_with_data else ""
+        more = ", or more, as its sizes depend on the data" if self.grows_with_data else ""
         return f"{nodes}, {weights:.0%} of the weights and {work:.0%} of the multiply-adds{more}"

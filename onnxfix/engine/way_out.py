@@ -64,6 +64,7 @@ def _by_cut(original: Original, target: Target, whole: Plan) -> WayOut | None:
 
 
 def _nodes_of(graph: Graph, errors: Iterable[Problem]) -> set[Node]:
-    """The nodes of the main graph that the errors descend from, or lie in."""
-    indices = {error.node.origin.index for error in errors if error.node and error.node.origin}
+    """The nodes of the main graph that the errors descend from, or lie in, or were found at."""
+    nodes = (node for error in errors for node in (error.node, error.found_at))
+    indices = {node.origin.index for node in nodes if node and node.origin}
     return {node for node in graph.nodes if node.origin and node.origin.index in indices}

@@ -14,6 +14,7 @@ from ..model.input_sizes import is_called_batch
 from ..model.needs import SIZE_FUNCTIONS
 from ..results import Cost, Totals
 from ..settings import Shape
+from .size_limits import SizeLimits
 
 _IMAGE_SIDE, _LENGTH = 224, 32
 _CONVOLUTIONS = ("Conv", "ConvInteger", "DeformConv", "FusedConv")
@@ -101,7 +102,9 @@ def _terms_of_attention(node: Node) -> Dim:
 
 
 def cost_of_repair(before: Graph, after: Graph, given: Mapping[str, Shape]) -> Cost:
-    sizes = Sizes(before, given)
+    usual = Sizes(before, given).shapes
+    fixed = [(name, axis) for name, shape in given.items() for axis in range(len(shape))]
+    sizes = Sizes(before, SizeLimits.of(before).fitted(usual, fixed))
     return Cost(totals_of(before, sizes), totals_of(after, sizes), sizes.shapes)
 
 

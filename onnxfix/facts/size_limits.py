@@ -10,8 +10,9 @@ from itertools import chain
 
 import onnx
 
+from .. import ops
 from ..model.dims import Dim, Sym, leaves, lower_bound, may_be_empty
-from ..model.graph import Graph, Unknown, Value
+from ..model.graph import Graph, Node, Unknown, Value
 from ..model.importer import import_model
 from ..model.input_sizes import declared_dims, is_called_batch
 from ..model.needs import Need, size_at
@@ -35,7 +36,7 @@ _USUAL_SIZE = 32
 class _Limit:
     need: Need
     variables: frozenset[str]
-    is_binding: bool  # or else only what the names suggest
+    is_binding: bool  # or else only likely: the names suggest it, or one branch needs it
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ class SizeLimits:
             return cls(dims)
         caches = dict(_caches(graph))
         totals = list(_totals(graph, caches))
-        limits = [*_limits(_needs(graph), variables, True), *_limits([*totals, *_namesakes(graph)], variables, False)]
+        in_branches = (node for node in graph.walk() if not node.always_runs)
+        likely = [*totals, *_namesakes(graph), *_needs(in_branches), *_paired(graph)]
+        limits = [*_limits(_needs(graph.nodes), variables, True), *_limits(likely, variables, False)]
         return cls(dims, tuple(limits), frozenset(caches), frozenset(_variable(need.size) for need in totals))
 
     def fitted(self, shapes: Shapes, fixed: Collection[Axis] = (), most: Shapes | None = None) -> dict[str, Shape]:
@@ -69,7 +72,8 @@ class SizeLimits:
         for name, allowed in room.items():
             sizes[name] = min(max(sizes[name], allowed.start), allowed.stop - 1)
         limits = [limit for limit in self.limits if limit.variables <= sizes.keys()]
-        in_order = sorted(room, key=lambda name: name not in self.totals)
+        batches = {name for (_, axis), name in variables.items() if axis == 0}
+        in_order = sorted(room, key=lambda name: (name not in self.totals, name in batches))
         while _improve(sizes, limits, {name: room[name] for name in in_order}):
             pass
         moved = {axis: sizes[name] for axis, name in variables.items() if axis not in fixed}
@@ -115,8 +119,8 @@ def _at(dim: Dim, chosen: Dim, size: int) -> int:
     return dim if isinstance(dim, int) else size if dim == chosen else _USUAL_SIZE
 
 
-def _needs(graph: Graph) -> Iterator[Need]:
-    for node in graph.nodes:
+def _needs(nodes: Iterable[Node]) -> Iterator[Need]:
+    for node in nodes:
         for find in filter(None, (REQUIREMENTS.get(node.kind), further_needs)):
             with suppress(Unknown, ValueError, IndexError):  # not known, or not valid
                 yield from find(node)
@@ -183,6 +187,16 @@ def _namesakes(graph: Graph) -> Iterator[Need]:
     for value, axis, name in _dynamic_axes(graph):
         if name != "?":
             yield Need(value.dims[axis], "equals", first.setdefault(name, value.dims[axis]))
+
+
+def _paired(graph: Graph) -> Iterator[Need]:
+    """Of two dynamic axes that are added, either may be 1, but they are meant to be equal."""
+    for node in graph.walk():
+        if node.kind in ops.BROADCASTING:
+            shapes = [reversed(value.shape or ()) for value in node.operands[:2]]
+            for dims in zip(*shapes, strict=False):
+                if len(dims) == 2 and all(isinstance(dim, Sym) for dim in dims):
+                    yield Need(dims[0], "equals", dims[1])
 
 
 def _broken(limits: Iterable[_Limit], sizes: Mapping[str, int]) -> list[_Limit]:

@@ -22,6 +22,7 @@ from ..model.importer import import_model
 from .compare import SHARE, ranks_alike
 
 _ON_A_BOUNDARY = 1e-3  # the share of elements that a rewritten discontinuity may round the other way
+_PERIODIC = ("Cos", "Sin", "Tan")  # the last bit of a large phase is a large part of a period
 
 
 @dataclass
@@ -76,8 +77,10 @@ def find_seams(original: onnx.ModelProto, parts: Iterable[onnx.ModelProto], rand
 
     seams = Seams(random=nearest((value for value in top_level if value.name in random), followers))
     for node in model.graph.nodes:
-        if any(map(is_discontinuous, Graph([], [], [], [node]).walk())):
+        is_step = any(map(is_discontinuous, Graph([], [], [], [node]).walk()))
+        if is_step or node.kind in _PERIODIC:
             seams.feeding |= nearest(node.reads(), lambda value: value.producer.reads() if value.producer else ())
+        if is_step:
             seams.stepped |= nearest((value for value in node.outputs if value.is_used), followers)
             if node.op == "TopK":
                 seams.rankings[node.outputs[-1].name] = (node.input(0).name, node.attr("axis", -1))

@@ -71,6 +71,7 @@ def test_a_decoder_is_verified_with_an_empty_cache_too():
 
 def test_a_length_is_no_shorter_than_the_kernel():
     assert first_profile(SPEECH)["x"][0][2] == 256
+    assert repair(SPEECH, "10.3")[0].cost.shapes == {"x": (1, 1, 256)}
     assert first_profile(SPEECH, max_shapes={"x": (2, 1, 4000)})["x"][::2] == ((1, 1, 256), (2, 1, 4000))
 
 
@@ -98,3 +99,13 @@ def test_the_text_shows_the_profile(tmp_path, monkeypatch):
     onnxfix.repair(TOKENS, "tokens.onnx", trt="rtx", build=False)
     shown = command("build tokens.onnx --trt rtx --max-shape ids=32x512").out
     assert "Profile    ids: 1x1 to 32x512, tuned for 32x512" in shown
+
+
+@pytest.mark.parametrize("nodes", ["{y}", "y = If(c) <then_branch = t () => (float[?,2,?] a) {{ {a} }}, {other}>"])
+def test_a_state_without_names_follows_the_batch_also_inside_a_branch(nodes):
+    step = "h = Conv(x, w)  s = Transpose<perm=[1,0,2]>(state)  @ = Add(h, s)"
+    other = "else_branch = e () => (float[?,2,?] b) { b = Transpose<perm=[1,0,2]>(state) }"
+    body = nodes.format(y=step.replace("@", "y"), a=step.replace("@", "a"), other=other)
+    proto = model(f"(float[?,1,?] x, float[2,?,1] state, bool c) => (float[?,2,?] y) {{ {body} }}", w=random(2, 1, 256))
+    ranges = first_profile(proto)
+    assert ranges == {"x": ((1, 1, 256), (1, 1, 256), (4, 1, 256)), "state": ((2, 1, 1), (2, 1, 1), (2, 4, 1))}

@@ -75,3 +75,13 @@ def test_no_cut_is_suggested_that_leaves_an_error():
     proto = with_layer("z = local.Mine(x)  n = NonZero(z)  y = Cast<to = 1>(n)")
     report = onnxfix.check(proto, trt="8.2")
     assert not report.repairable and not any("--cut" in finding.advice for finding in report.findings)
+
+
+def test_a_length_that_the_release_can_not_compute_from_the_data_gets_a_cut(tmp_path):
+    """As the durations of a speech model."""
+    nodes = f"""{LAYER}  f = Reshape(r, flat)  sums = CumSum(f, first)  last = ReduceMax<keepdims = 0>(sums)
+        n = Cast<to = 7>(last)  at = Range(first, n, step)  y = Cast<to = 1>(at)"""
+    proto = with_layer(nodes, "float[?] y", flat=[-1], first=0, step=1)
+    report = onnxfix.check(proto, trt="10.3")
+    assert not any("--shape" in finding.advice for finding in report.findings)
+    assert_parts_compose(proto, suggested(proto, "10.3")[0], "10.3", tmp_path)

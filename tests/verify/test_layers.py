@@ -100,6 +100,13 @@ def test_a_rounding_error_that_swaps_two_ranks_fails_no_repair(repair_with):
     assert "discontinuity" in result.verification.message
 
 
+@pytest.mark.parametrize(("error", "status"), [("", "verified"), (" + 0.01", "failed")])
+def test_a_rounding_error_in_a_large_phase_fails_no_repair(repair_with, error, status):
+    text = "(float[1,512] x) => (float[1,512] y) { t = Tanh(x)  phase = Mul(t, large)  y = Sin(phase) }"
+    result = repair_with("Tanh", f"b.Sigmoid(x + x) * 2 - 1{error}", model(text, large=1e6))
+    assert result.verification.status == status, result.verification.message
+
+
 def test_a_fix_that_neither_layer_reaches_is_a_warning(repair_with):
     """Too large to run alone, and in a branch that the inputs don't take."""
     text = """(float[1,3000] x, int32 rate) => (float[1,3000] y) {

@@ -96,7 +96,7 @@ def _problem_at_node(value: Value, node: Node, user: Node, ctx: Context) -> Prob
     message = f"This {node.op} feeds the shape of a {user.op}, and {ctx.target} can't compute a shape from {unfit}."
     # The releases that have OneHot work shapes out as they parse, and are known to stop there.
     stage: Stage = "parse" if node.op == "OneHot" and node.op in ctx.target.operators else "build"
-    remedy = Remedy.STATIC_SHAPES if value.from_shape or not value.is_static else None
+    remedy = Remedy.STATIC_SHAPES if value.from_shape or not (value.is_static or is_unusable_op) else None
     return Problem(message, _ERROR, _ADVICE, stage=stage, node=node, remedy=remedy)
 
 

@@ -12,7 +12,7 @@ the export, write `h // 2`.
 
 from collections.abc import Iterator
 
-from onnxfix.engine import Builder, Context, Node, NotStatic, Problem, Replacement, Value
+from onnxfix.engine import Builder, Context, Node, NotStatic, Problem, Replacement, Unknown, Value
 from onnxfix.model.dtypes import INTEGERS
 from onnxfix.targets import Target
 
@@ -65,6 +65,7 @@ def fix(node: Node, b: Builder) -> Replacement:
             if new_shape is None and _may_come_from_device(node, b, shape):
                 new_shape = _through_device(b, shape)
             if new_shape is None:
-                raise NotStatic(f"{shape.name} can't be expressed as an integer formula of dimensions")
+                reason = f"{shape.name} can't be expressed as an integer formula of dimensions"
+                raise NotStatic(reason) if shape.from_shape else Unknown(reason)
             new_inputs[position] = new_shape
     return b.swap(node, new_inputs)
