@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import copy
-import functools
 import os
 import re
 import threading
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -19,6 +17,7 @@ import onnx.parser
 
 from .. import ops
 from ..child import run_in_child
+from ..facts.onnx_runtime import load_onnxruntime, open_session
 from ..model.external import stored_tensors
 from ..model.reader import data_files, load_unchecked
 from ..model.structure import graphs_of
@@ -223,37 +222,6 @@ def _open(model: Path | bytes, threads: int, saturates: bool, in_order: bool = F
     runtime.disable_telemetry_events()  # the caller may have imported it before we could switch that off
     try:
         source = model if isinstance(model, bytes) else os.fspath(model)
-        return _session(runtime, source, threads, saturates, in_order)
+        return open_session(runtime, source, threads, saturates, in_order)
     except Exception as error:
         raise DoesNotRun(one_line(error), lacks_support=bool(_LACKS_SUPPORT.search(str(error)))) from None
-
-
-def _session(runtime: ModuleType, model: str | bytes, threads: int, saturates: bool, in_order: bool = False) -> Any:
-    options = runtime.SessionOptions()
-    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    if saturates:
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED  # or that has no effect
-    if in_order:
-        options.execution_order = runtime.ExecutionOrder.PRIORITY_BASED
-    options.intra_op_num_threads = threads
-    options.enable_cpu_mem_arena = False
-    options.enable_mem_reuse = False  # it would take dimensions of one name for equal
-    options.log_severity_level = 4
-    options.add_session_config_entry("session.load_model_format", "ONNX")  # whatever the file is called
-    options.add_session_config_entry("session.disable_prepacking", "1")  # does not pay for a few runs
-    return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
-
-@functools.cache
-def load_onnxruntime() -> ModuleType:
-    """Import it, and have it and onnx build their tables of operators, once: each child inherits them."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its official builds report to Microsoft unless told not to
-    import onnxruntime
-
-    model = onnx.parser.parse_model(
-        '<ir_version: 7, opset_import: ["": 13]> g (float[1] x) => (float[1] y) {y = Relu(x)}'
-    )
-    onnx.checker.check_model(model, full_check=True)
-    _session(onnxruntime, model.SerializeToString(), threads=1, saturates=False)
-    return onnxruntime

@@ -1,14 +1,22 @@
-"""Which nodes the folding rules may replace by their result."""
+"""Which nodes the folding rules may replace by their result, and that result."""
 
 from onnxfix import ops
-from onnxfix.engine import Context, Node, Value
-from onnxfix.model.dtypes import INT8, UINT8
+from onnxfix.engine import Builder, Context, Node, Replacement, Value
+from onnxfix.facts.evaluate import BY_REFERENCE, EVALUATORS
+from onnxfix.facts.onnx_runtime import run_node
+from onnxfix.model.dtypes import INT8, NUMPY_NATIVE, UINT8
+from onnxfix.model.limits import MAX_FOLDED_BYTES
+
+# Quantization must stay, and random numbers. Where inference could compute a node and has not, it had its reason.
+_NOT_FOR_ONNXRUNTIME = ops.QUANTIZED | ops.RANDOM | BY_REFERENCE | {"Dropout", *EVALUATORS}
 
 
 def is_foldable(node: Node, ctx: Context) -> bool:
     """Whether the node's result is constant, and folding it would not undo another rule's fix."""
-    if node.op == "Constant" or not all(output.is_constant for output in node.outputs):
+    if node.op == "Constant":
         return False
+    if not all(output.is_constant for output in node.outputs):
+        return _takes_onnxruntime(node)
     if node.op == "Greater" and ctx.target.has("bool-tensors") and not ctx.target.has("bool-weights"):
         return not all(value.is_stored for value in node.operands)  # `bool-weights` writes a constant mask so
     if node.op == "Identity" and (node.output.is_output or _must_be_tensor(node.output, ctx)):
@@ -16,6 +24,24 @@ def is_foldable(node: Node, ctx: Context) -> bool:
     if node.op == "Cast" and _is_byte_output(node.output, ctx):
         return not node.input(0).is_stored  # and `byte-output` so
     return True
+
+
+def folded(node: Node, b: Builder) -> Replacement:
+    if all(output.is_constant for output in node.outputs):
+        return [b.stored(output) for output in node.outputs]
+    return [None if array is None else b.const(array) for array in run_node(node)]
+
+
+def _takes_onnxruntime(node: Node) -> bool:
+    """Whether only constants feed a layer, such as Conv or Resize, which inference does not compute."""
+    if not node.operands or not all(value.is_constant for value in node.operands):
+        return False
+    if node.domain or node.schema is None or node.inner_graphs or node.invalid or node.op in _NOT_FOR_ONNXRUNTIME:
+        return False
+    tensors = [*node.operands, *(output for output in node.outputs if output.name)]
+    if not all(value.is_static and value.dtype in NUMPY_NATIVE for value in tensors):
+        return False
+    return sum(value.nbytes for value in tensors) <= MAX_FOLDED_BYTES
 
 
 def _is_byte_output(value: Value, ctx: Context) -> bool:

@@ -5,7 +5,7 @@ This is the last resort, where no other rewrite works: the file grows by the siz
 
 from onnxfix.engine import Builder, Node, Replacement
 
-from ._folding import is_foldable
+from ._folding import folded, is_foldable
 
 ID = "fold-large-constants"
 COST = 95
@@ -14,4 +14,4 @@ COST = 95
 def fix(node: Node, b: Builder) -> Replacement:
     if not is_foldable(node, b.ctx):
         return None
-    return [b.stored(output) for output in node.outputs]
+    return folded(node, b)

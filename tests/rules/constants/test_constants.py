@@ -3,7 +3,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from tests.support import assert_declined, assert_left_alone, assert_repaired, errors, feed, model, ops, random
+from tests.support import assert_declined, assert_left_alone, assert_repaired, errors, feed, model, ops, random, repair
 
 INT64_MAX = 2**63 - 1
 
@@ -79,8 +79,14 @@ def test_large_weights_are_folded_through_a_chain():
     [
         model("(float[1] x) => (float[900,900] y) { c = ConstantOfShape(s) y = Add(x, c) }", s=[900, 900]),
         model(
-            "(float[N,99] x) => (float[N,99] y) { t = Transpose(w) a = MatMul(x, t) y = MatMul(a, w) }",
-            w=random(99, 99),
+            "(float[N,600] x) => (float[N,600] y) { t = Transpose(w) a = MatMul(x, t) y = MatMul(a, w) }",
+            w=random(600, 600),
+        ),
+        model("(float[N,99] x) => (float[N,99] y) { c = Cast<to=1>(w) y = MatMul(x, c) }", w=random(99, 99, dtype="e")),
+        model(
+            "(float[1] x) => (float[1,64,90,90] y) { c = Conv(v, w) y = Add(x, c) }",
+            v=random(1, 1, 90, 90),
+            w=random(64, 1, 1, 1),
         ),
         model(
             """(float[N,4] x) => (float[N,4] y) {
@@ -91,10 +97,42 @@ def test_large_weights_are_folded_through_a_chain():
         ),
         model("(float[2] x) => (float[2] y) { r = RandomUniformLike(x) y = Add(x, r) }"),
     ],
-    ids=["expansion", "shared weights", "quantization", "random"],
+    ids=["expansion", "shared weights", "half weights", "large layer", "quantization", "random"],
 )
 def test_what_is_not_folded(proto):
     assert_left_alone(proto, "8.6")
+
+
+@pytest.mark.parametrize("trt", ["7.1", "10.3", "rtx"])
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "a = Conv<pads=[3,3,3,3]>(v, w, c) k = Relu(a)",
+        "a = ConvTranspose<pads=[3,3,3,3]>(v, t) k = BatchNormalization(a, c, c, c, c)",
+        'a = Resize<mode="cubic">(v, "", scales) p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(a) k = Tile(p, times)',
+        "a = Conv<pads=[3,3,3,3]>(v, w) k = LayerNormalization<axis=2>(a, plane)",
+    ],
+)
+def test_layers_of_constants_are_folded(layers, trt):
+    weights = {"v": random(1, 2, 16, 20), "w": random(32, 2, 7, 7), "t": random(2, 32, 7, 7), "c": random(32) ** 2}
+    others = {"scales": [1.0, 1.0, 2.0, 2.0], "times": [1, 16, 1, 1], "plane": random(16, 20)}
+    text = f"(float[N,32,16,20] x) => (float[N,32,16,20] y) {{ {layers} s = Neg(k) y = Add(x, s) }}"
+    assert ops(assert_repaired(model(text, 17, **weights, **others), trt, by="fold-constants")) == ["Add"]
+
+
+def test_a_layer_that_onnxruntime_cannot_compute_stays():
+    text = "(float[1,1,2,2] x) => (float[1,1,2,2] y) { k = Conv(v, w) f = Cast<to=1>(k) y = Add(x, f) }"
+    proto = model(text, v=np.ones((1, 1, 2, 2)), w=np.ones((1, 1, 1, 1)))  # it has no Conv of DOUBLE
+    result, after = repair(proto, "10.3", select=["fold-constants"])
+    assert "Conv" in ops(after)
+    assert "internal-error" not in {finding.rule for finding in result.remaining}
+
+
+def test_the_parts_of_shared_weights_are_folded():
+    text = """(float[N,800] x) => (float[N,800] y) {
+        a = Slice(w, zero, half) b = Slice(w, half, end) h = MatMul(x, a) y = MatMul(h, b) }"""
+    after = assert_repaired(model(text, w=random(1600, 800), zero=[0], half=[800], end=[1600]), "8.6")
+    assert (ops(after), len(after.graph.initializer)) == (["MatMul", "MatMul"], 2)
 
 
 def test_a_large_constant_is_folded_where_nothing_else_works():
