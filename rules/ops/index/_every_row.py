@@ -7,7 +7,7 @@ That is the same for the selected rows wherever each row is computed by itself. 
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -92,6 +92,7 @@ class EveryRow:
         self._selected_dims = selection.mask.dims[: mask.rank]
         self._expand = bare(selection.mask).made_by("Expand")
         self._done: dict[Value, Value] = {}
+        self._twins: dict[Value, None] = {}  # the mask, as the exporter wrote it again for a gather
         self._gathers = self._repeats = False
         self._visits = 0
         self.dims = data.dims[self._axis : self._axis + mask.rank]
@@ -103,9 +104,9 @@ class EveryRow:
         if self._expand and self._selected_dims != mask.dims:
             sizes = at_rank(self._expand.input(1).entries(), self._expand.output.rank)[: mask.rank]
             mask = b.Expand(mask, list(self._selected_dims if None in sizes else sizes))
-        if mask.dtype != BOOL:
-            mask = ~b.Equal(mask, 0)
-        return self._fitted(mask, 0)
+        # A twin changes nothing. Reading it keeps its NonZero in the check of this fix alone, which needs both.
+        masks = [each if each.dtype == BOOL else ~b.Equal(each, 0) for each in (mask, *self._twins)]
+        return self._fitted(reduce(b.And, masks), 0)
 
     def of(self, value: Value) -> Value:
         """For a tensor with a row for each selected place: one with a row for every place, or one row for all."""
@@ -132,8 +133,9 @@ class EveryRow:
             return self._expanded(node)
         if node is None or not is_sized_by_data(value):
             return self._listed(value)
-        if selection := gathered_by(node):
-            return self._gathered(node, selection)
+        if gathered := gathered_by(node):
+            source_dims, selection = gathered
+            return self._gathered(value, b.reshape(node.input(0).current, source_dims), selection)
         require(not _mixes_rows(node, axis), f"its updates come from a {node.op} over the selected rows together")
         require(not _may_fail(node), f"a {node.op} in its updates may fail on the elements that the mask leaves out")
         return self._row_by_row(node)[node.outputs.index(value)]
@@ -174,12 +176,13 @@ class EveryRow:
             return b.reshape(source, source_dims)
         return b.Expand(source, _with(dims, axis, 1))
 
-    def _gathered(self, node: Node, selection: Selection) -> Value:
-        is_same_mask = selection.axis == self._axis and is_same(bare(selection.mask), self._mask)
-        require(is_same_mask, "its updates are selected by another mask")
+    def _gathered(self, rows: Value, source: Value, selection: Selection) -> Value:
+        mask = bare(selection.mask)
+        require(selection.axis == self._axis and is_same(mask, self._mask), "its updates are selected by another mask")
         self._gathers = True
-        source, axis = self._fitted(node.input(0).current, self._axis), self._axis
-        return self._b.reshape(source, [*source.dims[:axis], product(self.dims), *source.dims[axis + len(self.dims) :]])
+        if mask is not self._mask:
+            self._twins[mask] = None
+        return self._b.reshape(self._fitted(source, self._axis), _with(rows.dims, self._axis, product(self.dims)))
 
     def _listed(self, rows: Value) -> Value:
         """Rows that are given in order. Each selected place counts those before it, to find its own."""

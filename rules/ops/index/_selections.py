@@ -1,5 +1,6 @@
 """Recognize the indices that `x[mask]` and `x[:, mask]` export as, and which masks select the same places."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from onnxfix import ops
 from onnxfix.engine import Dim, Node, Unknown, Value, require
 from onnxfix.facts.shapes_layout import permutation, slice_cuts
+from onnxfix.idioms.indices import strides
 from onnxfix.model.dtypes import BOOL, INT32, INT64
 
 from ._tracing import Span, axis_after, trace_coordinates
@@ -104,14 +106,42 @@ def selection_of(indices: Value, data: Value) -> Selection:
     return Selection(first.non_zero, axis)
 
 
-def gathered_by(node: Node) -> Selection | None:
-    """What a GatherND or a Gather selects, if its indices come from a mask."""
-    if node.kind == "GatherND" and not node.attr("batch_dims"):
-        return selection_of(node.input(1).current, node.input(0).current)
-    column = _column(node.input(1).current) if node.kind == "Gather" and node.input(1).rank == 1 else None
-    if column is None or column.non_zero.input(0).rank != 1:
+def _weighted_columns(index: Value) -> list[tuple[_Column | None, Dim | None]]:
+    """The terms of a sum such as i * width + j, each as its column and its factor."""
+    if add := index.made_by("Add"):
+        return [term for part in add.operands for term in _weighted_columns(part.current)]
+    mul = index.made_by("Mul")
+    if mul and mul.input(1).current.shape in ((), (1,)):
+        return [(_column(mul.input(0).current), mul.input(1).current.entries()[0])]
+    return [(_column(index), 1)]
+
+
+def _gathered_by_flat_index(node: Node) -> tuple[Sequence[Dim], Selection] | None:
+    """The TorchScript exporter writes `x[i, j]` as Gather(Flatten(x), i * width + j)."""
+    flatten = node.input(0).current.made_by("Flatten")
+    terms = _weighted_columns(node.input(1).current)
+    first = terms[0][0]
+    if flatten is None or first is None or node.attr("axis") != 0:
         return None
-    return Selection(column.non_zero, node.input(0).axis(node.attr("axis")))
+    source, mask = flatten.input(0).current, first.non_zero.input(0).current
+    # Were the mask wider, an index would run on into the next row.
+    if flatten.attr("axis") != mask.rank or source.dims[1 : mask.rank] != mask.dims[1:]:
+        return None
+    wanted = [(_Column(first.non_zero, number, 0), step) for number, step in enumerate(strides(mask.dims))]
+    is_flat_index = len(terms) == len(wanted) and all(term in terms for term in wanted)
+    return (source.dims, Selection(first.non_zero, 0)) if is_flat_index else None
+
+
+def gathered_by(node: Node) -> tuple[Sequence[Dim], Selection] | None:
+    """The dimensions that a GatherND or a Gather selects from, and which places, if its indices come from a mask."""
+    if node.kind == "GatherND" and not node.attr("batch_dims"):
+        return node.input(0).current.dims, selection_of(node.input(1).current, node.input(0).current)
+    if node.kind != "Gather" or node.input(1).rank != 1:
+        return None
+    column = _column(node.input(1).current)
+    if column is None or column.non_zero.input(0).rank != 1:
+        return _gathered_by_flat_index(node)
+    return node.input(0).current.dims, Selection(column.non_zero, node.input(0).axis(node.attr("axis")))
 
 
 def bare(mask: Value) -> Value:

@@ -6,10 +6,10 @@ How many there are follows from data. TensorRT takes no such size before 8.5, an
 
     ScatterND(x, places, Add(GatherND(x, places), e))   ->   Where(mask, Add(x, e), x)
 
-That covers whatever treats each selected row by itself, such as arithmetic, MatMul or a Softmax within the row.
-Updates that come as a list, as in `masked_scatter`, find their places by a CumSum of the mask. It declines where the
-selected rows are combined, or divided as integers by what may be 0. A release that takes the nodes as they are keeps
-them.
+That covers whatever treats each selected row by itself, such as arithmetic, MatMul or a Softmax within the row. The
+places may also come from `torch.where(mask)`. Updates that come as a list, as in `masked_scatter`, find their places by
+a CumSum of the mask. It declines where the selected rows are combined, or divided as integers by what may be 0. A
+release that takes the nodes as they are keeps them.
 
 To avoid it in the export, write `torch.where(mask[..., None], x + e, x)`.
 """

@@ -148,5 +148,31 @@ def test_coordinates_in_another_order_are_no_mask():
     assert repair(graph(body.replace("(j, i)", "(i, j)"), **square), "8.2")[0].ok
 
 
+def test_a_mask_that_is_written_twice_is_verified():
+    body = """mask = Greater(x, half)  found = NonZero(mask)  at = Transpose(found)  new = GatherND(z, at)
+        again = Greater(x, half)  every = NonZero(again)  places = Transpose(every)  y = ScatterND(x, places, new)"""
+    proto = graph(body, "float[3,5,4] x, float[3,5,4] z", "float[3,5,4] y")
+    assert_repaired(proto, "8.2", "masked-update")
+    assert repair(proto, "8.2", verify=True)[0].verification.status == "verified"
+
+
+def by_coordinates(width):
+    """`i, j = torch.where(mask); x[i, j] += e`, from the TorchScript exporter."""
+    body = """found = NonZero(mask)  at = Transpose(found)  i = Gather<axis=1>(at, first)  j = Gather<axis=1>(at, step)
+        flat = Flatten<axis=2>(x)  offset = Mul(i, width)  index = Add(j, offset)  rows = Gather(flat, index)
+        new = Add(rows, e)  y = ScatterND(x, at, new)"""
+    return graph(body, "float[N,5,4] x, bool[N,5] mask", "float[N,5,4] y", width=[width])
+
+
+@pytest.mark.parametrize("trt", ["8.2", "rtx"])
+def test_rows_that_are_gathered_by_a_flat_index(trt):
+    assert_repaired(by_coordinates(5), trt, "masked-update")
+    assert repair(by_coordinates(5), trt, verify=True)[0].verification.status == "verified"
+
+
+def test_a_flat_index_of_another_width_is_declined():
+    assert_declined(by_coordinates(4), "8.2")
+
+
 def test_a_release_with_nonzero_keeps_it():
     assert_left_alone(update("new = Neg(rows)"), "10.3")
