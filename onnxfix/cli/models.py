@@ -100,6 +100,8 @@ def build(model: Path, form: str | None, verbose: bool, config: Path | None, **v
 def _next_step(model: Path, result: Build, target: Target | None, settings: Settings) -> tuple[list[str], str]:
     """Notes on a build, and the command that ends the last of them."""
     from .. import builders
+    from ..builders.failures import blames_model
+    from ..command_line import command_line
 
     if target and not result.by_target:
         command = builders.trtexec_line(model, target, settings)
@@ -109,6 +111,9 @@ def _next_step(model: Path, result: Build, target: Target | None, settings: Sett
     if release and result.status in ("parse failed", "build failed"):
         command = options.retyped(check, str(model), {"trt": release})
         return [f"To see every error: {command}"], command
+    if blames_model(result):
+        command = command_line("reduce", model, settings)
+        return [f"To find the smallest part that fails: {command}"], command
     return [], ""
 
 

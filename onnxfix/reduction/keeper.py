@@ -29,11 +29,11 @@ class Kept:
 class Keeper:
     def __init__(self, output: Path, target: Target | None, settings: Settings, avoids_config: bool) -> None:
         """`avoids_config` is for a project whose config file names inputs, which a part may not have."""
-        self._output, self._target, self._settings, self._avoids_config = output, target, settings, avoids_config
+        self.output, self._target, self._settings, self._avoids_config = output, target, settings, avoids_config
         self._own_inputs: Path | None = None  # the file of arrays that this run has made
 
     def keep(self, case: Case) -> Kept:
-        output, target = self._output, self._target
+        output, target = self.output, self._target
         with writer.staged(case.proto, output) as draft:
             outdated, inputs = self._own_inputs, self._write_inputs(case.arrays)
             settings = replace(case.settings(self._settings), inputs=inputs)
@@ -59,7 +59,7 @@ class Keeper:
             return None
         content = _as_npz(arrays)
         digest = hashlib.sha1(content, usedforsecurity=False).hexdigest()
-        path = self._output.with_name(f"{self._output.stem[:200]}.{digest[:12]}.npz")
+        path = self.output.with_name(f"{self.output.stem[:200]}.{digest[:12]}.npz")
         if path != self._own_inputs:
             self._own_inputs = None if path.exists() else path
             _write(path, content)

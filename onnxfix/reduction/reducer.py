@@ -49,7 +49,7 @@ def reduce_model(source: reader.Source, settings: Settings, config: Path | None 
     with ExitStack() as stack:
         builder, spill = stack.enter_context(builders.sharing_timings(builder)), stack.enter_context(Spill())
         keeper = Keeper(output, target, settings, avoids_config)
-        return _Reducer(source, proto, settings, builder, target, keeper, spill).run(output)
+        return _Reducer(source, proto, settings, builder, target, keeper, spill).run()
 
 
 def _builder_and_target(settings: Settings) -> tuple[Builder, targets.Target | None]:
@@ -97,7 +97,7 @@ class _Reducer:
         self._symptom = failures.Symptom.of(build, self._names)
         self._best, self._build = Case(proto, build.profile, arrays), build
 
-    def run(self, output: Path) -> Reduction:
+    def run(self) -> Reduction:
         nodes_before, stopped = len(self._best.operators), ""
         if self._settings.random_weights:
             self._replace_weights()
@@ -113,8 +113,8 @@ class _Reducer:
             stopped = str(reason)
         return Reduction(
             model=self._name,
-            output=output,
-            script=files.script_beside(output),
+            output=self._keeper.output,
+            script=files.script_beside(self._keeper.output),
             command=self._kept.command,
             trtexec_command=self._kept.trtexec_command,
             nodes_before=nodes_before,
@@ -188,7 +188,7 @@ class _Reducer:
             return False
         self._best, self._build = replace(case, ranges=build.profile), build
         self._kept = self._keeper.keep(self._best)
-        progress.info("%s: the same failure, and kept", step)
+        progress.info("%s: the same failure, saved as %s", step, self._keeper.output)
         return True
 
 

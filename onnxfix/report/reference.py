@@ -54,6 +54,8 @@ def _rules() -> Iterable[str]:
         yield from ("", f"## {rule.id}", "", rule.doc)
         if rule.ops:
             yield from ("", f"Operators: {', '.join(sorted(rule.ops))}.")
+        if not rule.why_not_forced:
+            yield from ("", "`--force` takes this rule.")
 
 
 def _operators() -> Iterable[str]:

@@ -13,12 +13,14 @@ from types import SimpleNamespace
 
 import pytest
 
+import onnxfix
 from onnxfix import OnnxfixError
 from onnxfix.builders import find_builder, installed_release
 from onnxfix.builders.ssh import connect
 from onnxfix.settings import Settings
+from tests import support
 
-from .models import build_for, doubling, has_ended, wait_until
+from .models import build_for, description, doubling, has_ended, wait_until
 
 SSH = shutil.which("ssh")
 SSHD = shutil.which("sshd", path=os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"]))
@@ -153,3 +155,15 @@ def test_a_device_that_is_switched_off(device):
     device.server.wait()
     with pytest.raises(OnnxfixError, match=r"Cannot reach board: .*Connection refused"):
         find_builder(None, Settings(build_on="board"))
+
+
+def test_reduce_and_the_search_on_the_device(device, trtexec, tmp_path):
+    trtexec("8.2.1", "usual")
+    proto = support.model("(float[1,3] x) => (float[1,3] y) { a = Sin(x) b = Sub(a, a) y = Sum(x, x, b) }")
+    proto.doc_string = description([1, 3], refuses="Sum")
+    reduction = onnxfix.reduce(proto, tmp_path / "part.onnx", build_on="board")
+    assert reduction.operators == ("Sum",) and "--build-on board" in reduction.command
+    result = onnxfix.repair(proto, tmp_path / "out.onnx", build_on="board")
+    assert result.ok and result.workaround.found and "Loaded the timings" in result.build.log
+    assert not list(device.home.iterdir())
+    assert device.log.read_text().count("Accepted publickey") == 1

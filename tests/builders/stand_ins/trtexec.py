@@ -31,6 +31,7 @@ LIFETIMES = {
     "precisionConstraints": ((8, 2), (11, 0)),
     "noTF32": ((7, 1), None),
     "tacticSources": ((7, 2), None),
+    "timingCacheFile": ((8, 0), None),
     "memPoolSize": ((8, 4), None),
     "skipInference": ((8, 6), None),
 }
@@ -97,6 +98,13 @@ def build(flags):
         check_profile(model, [shapes(flags.get(f"{bound}Shapes", "")) for bound in ("min", "opt", "max")])
     if VERSION < (8, 4) and int(flags.get("workspace", 16)) <= 16:
         builder_fails("Try increasing the workspace size")
+    if (op := model.get("refuses", "").encode()) and b'"%c%b' % (len(op), op) in path.read_bytes():  # as an op_type
+        builder_fails("Error Code 1: Myelin (MyelinCheckException: ssa.cpp:41: CHECK(false) failed.)")
+    if "timingCacheFile" in flags:
+        cache = Path(flags["timingCacheFile"])
+        builds = int(cache.read_text()) if cache.exists() else 0
+        print(f"[01/01/2024-00:00:00] [I] Loaded the timings of {builds} builds" if builds else "")
+        cache.write_text(str(builds + 1))
     if not model.get("no_engine"):
         Path(flags["saveEngine"]).write_text(json.dumps(model))
 
