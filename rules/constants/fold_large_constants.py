@@ -12,6 +12,7 @@ COST = 95
 
 
 def fix(node: Node, b: Builder) -> Replacement:
-    if not is_foldable(node, b.ctx):
+    # A layer such as Conv is better off with an Identity before it, which `input-must-be-tensor` adds.
+    if not node.output.is_constant or not is_foldable(node, b.ctx):
         return None
     return folded(node, b)

@@ -36,8 +36,16 @@ def test_a_scalar_serves_one_filter_from_8_0():
 
 @pytest.mark.parametrize("trt", ["7.0", "7.1"])
 @pytest.mark.parametrize("data", ["z", "filled"])
-def test_a_convolution_of_weights_that_is_too_large_to_fold_reads_them_through_an_identity(data, trt):
+def test_a_convolution_of_weights_is_folded(data, trt):
     nodes = f"filled = ConstantOfShape<value=float[1] {{0.5}}>(dims)  c = Conv({data}, w)  y = Add(x, c)"
-    weights = {"dims": [1, 2, 30, 30], "z": random(1, 2, 30, 30), "w": random(400, 2, 1, 1)}
-    proto = model(f"(float[1,400,30,30] x) => (float[1,400,30,30] y) {{ {nodes} }}", 11, **weights)
-    assert ops(assert_repaired(proto, trt)) == ["Identity", "Conv", "Add"]
+    weights = {"dims": [1, 2, 4, 4], "z": random(1, 2, 4, 4), "w": random(3, 2, 1, 1)}
+    proto = model(f"(float[1,3,4,4] x) => (float[1,3,4,4] y) {{ {nodes} }}", 11, **weights)
+    assert ops(assert_repaired(proto, trt)) == ["Add"]
+
+
+@pytest.mark.parametrize("trt", ["7.0", "7.1"])
+def test_a_convolution_that_is_too_large_to_fold_reads_its_weights_through_an_identity(trt):
+    weights = {"z": random(1, 2, 30, 30), "w": random(400, 2, 1, 1)}
+    text = "(float[1,400,30,30] x) => (float[1,400,30,30] y) { c = Conv(z, w)  y = Add(x, c) }"
+    after = assert_repaired(model(text, 11, **weights), trt)
+    assert ops(after) == ["Identity", "Conv", "Add"]
