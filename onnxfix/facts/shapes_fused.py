@@ -18,6 +18,7 @@ def _fused(*ops: str) -> Callable[[ShapeFunction], ShapeFunction]:
 
 @shape_of("RotaryEmbedding")
 @_fused("BiasAdd", "BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding")
+@_fused("GatedAdd", "GatedRMSNorm", "GroupNorm", "LinearAttentionGate", "MRotaryEmbedding", "SkipGroupNorm")
 @_fused("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax")
 def _same(node: Node) -> Shape:
     return node.input(0).dims
@@ -46,6 +47,27 @@ def _embed_normalization(node: Node) -> dict[int, Shape]:
 _fused("FusedConv")(slid_shape)
 
 
+@_fused("NhwcConv")
+def _channels_last_convolution(node: Node) -> Shape:
+    batch, channels, *sides = _as_if(node, "Conv", [_channels_first(node.input(index)) for index in (0, 1)])
+    return [batch, *sides, channels]
+
+
+def _channels_first(x: Value) -> Value:
+    return Value("", x.dtype, (x.dims[0], x.dims[-1], *x.dims[1:-1]))
+
+
+@_fused("CausalConvWithState")
+def _causal_convolution(node: Node) -> dict[int, Shape]:
+    x, past = node.input(0), node.optional(3)
+    y = [*x.dims[:-1], node.attr("input_channels") or x.dims[-1]]
+    if past:
+        return {0: y, 1: past.dims}
+    is_plain = x.rank == 3 and not any(map(node.attr, ("channels_last", "state_length", "state_window")))
+    remembered = (node.input(1).dims[-1] - 1) * node.attr("dilation", 1)
+    return {0: y, 1: [*x.dims[:2], remembered]} if is_plain else {0: y}
+
+
 def matmul_order(node: Node, index: int) -> list[int]:
     """How FusedMatMul or FusedGemm transposes one of its two inputs."""
     order, side = list(range(node.input(index).rank)), "AB"[index]
@@ -56,7 +78,8 @@ def matmul_order(node: Node, index: int) -> list[int]:
     return order
 
 
-@_fused("DynamicQuantizeMatMul", "FusedGemm", "FusedMatMul", "MatMulIntegerToFloat", "TransposeMatMul")
+@_fused("DynamicQuantizeMatMul", "FusedGemm", "FusedMatMul", "GemmFastGelu")
+@_fused("MatMulIntegerToFloat", "TransposeMatMul")
 def _matmul(node: Node) -> Shape:
     if node.op == "MatMulIntegerToFloat":
         node.output.dtype = node.input(2).dtype
@@ -100,7 +123,7 @@ def _quantized_pool(node: Node) -> Shape:
     x, op = node.input(0), node.op.removeprefix("QLinear")
     if not node.attr("channels_last"):
         return _as_if(node, op, [x])
-    batch, channels, *sides = _as_if(node, op, [Value("", x.dtype, (x.dims[0], x.dims[-1], *x.dims[1:-1]))])
+    batch, channels, *sides = _as_if(node, op, [_channels_first(x)])
     return [batch, *sides, channels]
 
 
@@ -157,6 +180,11 @@ def _attention(node: Node) -> dict[int, Shape]:
 
 @_fused("MultiHeadAttention")
 def _multi_head_attention(node: Node) -> dict[int, Shape]:
+    query, key = node.input(0), node.optional(1)
+    if query.rank == 5:  # packed: [batch, tokens, heads, 3, size]
+        return {0: [*query.dims[:2], query.dims[2] * query.dims[4]]}
+    if key and key.rank == 5:
+        return {0: query.dims}
     if node.optional(8):  # the cache has a static size
         return {0: [*node.input(0).dims[:2], None]}
     return _attention_outputs(node, node.attrs["num_heads"], node.attrs["num_heads"], node.optional(6))

@@ -100,10 +100,20 @@ def _with_projection(node: Node, b: Builder) -> Replacement:
     return [y, stack(b, [key, value], 0)] if gives_cache else y
 
 
+def _unpacked(node: Node, b: Builder) -> list[Value]:
+    """The queries, keys and values. The last two or all three may come as one [batch, tokens, heads, count, size]."""
+    *separate, last = filter(None, map(node.optional, range(3)))
+    if len(separate) == 2:
+        return [*separate, last]
+    count = 3 - len(separate)
+    require(last.rank == 5 and last.dims[3] == count, "it has no keys or no values")
+    batch, tokens, heads, _, size = last.dims
+    return separate + [b.reshape(b.Gather(last, part, axis=3), [batch, tokens, heads * size]) for part in range(count)]
+
+
 def _multi_head(node: Node, b: Builder) -> Replacement:
-    is_packed, shares_cache = node.optional(2) is None, any(node.inputs[8:])
-    require(not is_packed and not shares_cache, "its inputs are packed, or it has a shared cache")
-    parts = [node.input(index) for index in range(3)]
+    require(not any(node.inputs[8:]), "it has a shared cache")
+    parts = _unpacked(node, b)
     bias, mask, past_key, past_value = (node.optional(index) for index in (3, 4, 6, 7))
     if bias:
         size = parts[0].static(2)

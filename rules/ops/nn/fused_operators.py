@@ -1,8 +1,8 @@
 """Rewrite onnxruntime's fused operators in standard ones.
 
-onnxruntime's optimizer writes operators of the domain `com.microsoft`, such as SkipLayerNormalization and FastGelu.
-TensorRT has none of them, and prints `Plugin not found`. It fuses the plain operators itself, so it is better still to
-deploy the file as it was before that optimizer.
+onnxruntime's optimizer, which optimum calls, and onnxruntime-genai write operators of the domain `com.microsoft`, such
+as SkipLayerNormalization and FastGelu. TensorRT has none of them, and prints `Plugin not found`. It fuses the plain
+operators itself, so it is better still to deploy the file as it was before that optimizer.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ import numpy as np
 
 from onnxfix.engine import Builder, Node, Replacement, Value, require
 from onnxfix.facts.shapes_fused import matmul_order
+from onnxfix.idioms.axes import channels_first, channels_last
 from onnxfix.idioms.formulas import plus
 from onnxfix.idioms.indices import iota
 from onnxfix.model import dtypes
@@ -102,14 +103,64 @@ def _bias_split_gelu(node: Node, b: Builder) -> Value:
     return b.slice(x, -1, 0, half) * b.Gelu(b.slice(x, -1, half))
 
 
+def _gemm_fast_gelu(node: Node, b: Builder) -> Value:
+    return b.Gelu(plus(node.input(0) @ node.input(1), node.optional(2)), approximate="tanh")
+
+
+def _channels_last_convolution(node: Node, b: Builder) -> Value:
+    x, kernel = (channels_first(b, node.input(index)) for index in (0, 1))
+    return channels_last(b, b.Conv(x, kernel, *filter(None, node.inputs[2:]), **node.attrs))
+
+
+def _group_normalization(node: Node, b: Builder) -> Replacement:
+    total, skip, bias = node.input(0), node.optional(3), node.optional(4)
+    is_channels_last = node.attr("channels_last", 1)
+    require(is_channels_last or not skip, "it adds to an input that has its channels first")
+    if skip:
+        one_per_sample = skip.rank == 2
+        total = plus(total + (b.Unsqueeze(skip, [1, 2]) if one_per_sample else skip), bias)
+    x = channels_first(b, total) if is_channels_last else total
+    scale, shift = (b.cast(node.input(index), x.dtype) for index in (1, 2))
+    y = b.GroupNormalization(x, scale, shift, num_groups=node.attrs["groups"], epsilon=node.attr("epsilon", 1e-5))
+    if node.attr("activation"):
+        y = y * b.Sigmoid(y)
+    return [channels_last(b, y) if is_channels_last else y, total][: len(node.outputs)]
+
+
+def _gated_add(node: Node, b: Builder) -> Value:
+    gate, weights = node.input(2), node.optional(3)
+    return node.input(0) + node.input(1) * (b.Sigmoid(gate @ weights) if weights else gate)
+
+
+def _gated_rms_normalization(node: Node, b: Builder) -> Value:
+    activation = node.attr("activation", "silu")
+    require(activation in ("sigmoid", "silu", "swish"), f"its activation is {activation}")
+    x, scale, gate = (b.cast(value, dtypes.FLOAT) for value in node.operands)
+    groups = b.reshape(x, [*x.dims[:-1], x.dims[-1] // scale.static(0), scale.static(0)])
+    y = b.reshape(rms_normalization(b, groups, scale, node.attr("epsilon", 1e-5)), x.dims) * b.Sigmoid(gate)
+    return b.cast(y if activation == "sigmoid" else y * gate, node.output.dtype)
+
+
+def _linear_attention_gate(node: Node, b: Builder) -> Replacement:
+    x, rate = node.input(0), node.optional(3)
+    decay = b.Softplus(b.cast(x, dtypes.FLOAT) + node.input(1)) * node.input(2)
+    return [b.cast(decay, x.dtype), rate and b.Sigmoid(rate)][: len(node.outputs)]
+
+
 _FORMULAS: dict[str, Callable[[Node, Builder], Replacement]] = {
     **dict.fromkeys(("Gelu", "FastGelu", "BiasGelu"), _gelu),
     **dict.fromkeys(("FusedMatMul", "TransposeMatMul"), _matmul),
+    **dict.fromkeys(("GroupNorm", "SkipGroupNorm"), _group_normalization),
     "BiasAdd": _bias_add,
     "BiasSplitGelu": _bias_split_gelu,
     "EmbedLayerNormalization": _embed_normalization,
     "FusedConv": partial(_layer_and_activation, "Conv"),
     "FusedGemm": partial(_layer_and_activation, "Gemm"),
+    "GatedAdd": _gated_add,
+    "GatedRMSNorm": _gated_rms_normalization,
+    "GemmFastGelu": _gemm_fast_gelu,
+    "LinearAttentionGate": _linear_attention_gate,
+    "NhwcConv": _channels_last_convolution,
     "QuickGelu": _quick_gelu,
     "SkipLayerNormalization": _skip_layer_normalization,
     "SkipSimplifiedLayerNormalization": _skip_rms_normalization,

@@ -2,10 +2,12 @@
 
 It arrives in 10.15. From then on TensorRT takes onnxruntime's operator of this name for ONNX's, whose inputs come in
 another order. A 3-D input must have a static last dimension. The fix rotates the two halves of each head with Slice,
-Mul and Concat.
+Mul and Concat. It also covers onnxruntime's MRotaryEmbedding, which has a position in time, height and width.
 """
 
 from collections.abc import Iterator
+
+import numpy as np
 
 from onnxfix.engine import Builder, Context, Node, Problem, Remedy, Replacement, Sym, Value, require
 from onnxfix.idioms.indices import iota
@@ -13,7 +15,7 @@ from onnxfix.idioms.indices import iota
 from ._rotation import rotate
 
 ID = "rotary-embedding"
-OPS = ("RotaryEmbedding", "com.microsoft::RotaryEmbedding")
+OPS = ("RotaryEmbedding", "com.microsoft::MRotaryEmbedding", "com.microsoft::RotaryEmbedding")
 GENERAL = True
 
 
@@ -29,6 +31,25 @@ def find(node: Node, ctx: Context) -> Iterator[Problem]:
         yield Problem(message, "hiddenSize must be divisible by num_heads.", remedy=Remedy.STATIC_SHAPES)
 
 
+def _position_streams(node: Node, half: int) -> np.ndarray:
+    """Which of MRotaryEmbedding's three positions each frequency follows."""
+    sections = node.attrs["mrope_section"]
+    require(len(sections) == 3 and sum(sections) == half, "its sections do not add up to the width of its tables")
+    if not node.attr("mrope_layout"):
+        return np.repeat(np.arange(3), sections)
+    streams = np.zeros(half, np.int64)
+    for stream in (1, 2):
+        streams[stream : 3 * sections[stream] : 3] = stream
+    return streams
+
+
+def _by_stream(node: Node, b: Builder, table: Value, ids: Value) -> Value:
+    table = b.slice(table, 1, 0, sum(node.attrs["mrope_section"]))
+    streams = _position_streams(node, table.static(1))
+    time, height, width = (b.Gather(table, b.Gather(ids, stream, axis=0), axis=0) for stream in range(3))
+    return b.Where(streams == 0, time, b.Where(streams == 1, height, width))
+
+
 def _angles(node: Node, b: Builder) -> list[Value]:
     """The cosines and the sines, each [batch, tokens, half]."""
     x = node.input(0)
@@ -38,6 +59,8 @@ def _angles(node: Node, b: Builder) -> list[Value]:
         tables, ids = node.operands[1:3], node.optional(3)
     if ids is None:
         return tables
+    if node.op == "MRotaryEmbedding":
+        return [_by_stream(node, b, table, ids) for table in tables]
     if ids.rank < 2:  # the position of the first token
         ids = b.reshape(iota(b, x.dims[-2]), [1, x.dims[-2]]) + ids
     return [b.Gather(table, ids, axis=0) for table in tables]
