@@ -16,6 +16,7 @@ from ..results import Build
 _FUSED_RANGE = re.compile(r"ForeignNode\[(.*?)\.\.\.(.*?)\]\}")
 _LAYERS_IN_BRACKETS = re.compile(r"ForeignNode\[.*?\]\}|\(Unnamed Layer\* \d+\) \[\w+\]\w*")
 _BETWEEN_NAMES = re.compile(r"""\.\.\.|[\s,;()\[\]{}"'`]|[:.](?=\s|$)""")
+_LAYER_NUMBER = re.compile(r"_\d+$")  # where the parser makes several layers of one node
 _SOURCE_LINE = re.compile(r"\w+\.(?:cpp|cu|h|hpp):[\w:]*\d")
 _WORD = re.compile(r"(?!node_of_|ONNXTRT)(?:[A-Za-z_:.]+|(?i:u?int|float|fp|bf)\d+)")
 _SIGNAL = re.compile(r"SIG[A-Z]+|status \d+")
@@ -114,6 +115,8 @@ def _mentioned(text: str, nodes: Sequence[onnx.NodeProto]) -> Iterator[int]:
 
 def _positions(text: str, nodes: Sequence[onnx.NodeProto]) -> Iterator[int]:
     words = set(_BETWEEN_NAMES.split(text))
+    own_names = {node.name for node in nodes}
+    words |= {_LAYER_NUMBER.sub("", word) for word in words - own_names}
     for position, node in enumerate(nodes):
         if any(name in text if _BETWEEN_NAMES.search(name) else name in words for name in _layer_names(node)):
             yield position

@@ -77,9 +77,10 @@ def test_it_starts_from_the_layer_that_the_log_names(monkeypatch):
     assert_flags_repeat_it(result)
 
 
-def test_a_fused_range_stands_for_the_nodes_between_its_ends(monkeypatch):
+@pytest.mark.parametrize("layers", [("Erf_e0", "HardSwish_t2"), ("GridSample_s1_17",)], ids=["fused", "numbered"])
+def test_the_layers_of_a_log_are_traced_to_their_nodes(monkeypatch, layers):
     def refusal(proto):
-        return any(map(is_sampler("s1"), nodes_of(proto))) and faulty.no_implementation("Erf_e0", "HardSwish_t2")
+        return any(map(is_sampler("s1"), nodes_of(proto))) and faulty.no_implementation(*layers)
 
     Faulty(refusal).install(monkeypatch)
     workaround = repair(samplers()).workaround
