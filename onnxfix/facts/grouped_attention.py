@@ -21,6 +21,7 @@ class Step:
     """The sizes of one call.
 
     A cache either grows, so that `total` is `cached + new_keys`, or is a buffer with room for `total` tokens or more.
+    A sliding one has room for a window or more, and drops its oldest tokens when it is full.
     """
 
     batch: Dim
@@ -29,6 +30,7 @@ class Step:
     cached: Dim
     total: Dim | None  # the length of the longest sample after this call, unless only the data tells
     head_size: Dim
+    sliding_window: int = 0  # the window, if the cache is a sliding one
 
     @classmethod
     def of(cls, node: Node) -> Step:
@@ -39,11 +41,15 @@ class Step:
             return cls(batch, tokens, tokens, 0, tokens, width // heads)
         total = node.input(TOTAL)
         known_total = total.entries()[0] if total.is_static else None
-        return cls(batch, tokens, key.dims[1] if key else tokens, past.dims[2], known_total, width // heads)
+        window = node.attrs["local_window_size"] if node.attr("sliding_window_cache") else 0
+        new_keys = key.dims[1] if key and not window else tokens
+        return cls(batch, tokens, new_keys, past.dims[2], known_total, width // heads, window)
 
     @property
     def capacity(self) -> Dim | None:
         """The length of the cache that the call gives."""
+        if self.sliding_window:
+            return self.cached
         return None if self.total is None else maximum(self.total, self.cached)
 
 
@@ -58,8 +64,6 @@ def _output_shapes(node: Node) -> dict[int, Shape]:
         cache[3] = past.dims[3]
         for output in node.outputs[1:3]:
             output.dtype = past.dtype
-    if past and node.attr("sliding_window_cache"):
-        cache[2] = step.cached
     y = [step.batch, step.tokens, heads * step.head_size]
     return {0: y, 1: cache, 2: cache, 3: [step.batch, heads, step.tokens, step.total]}
 
@@ -67,7 +71,8 @@ def _output_shapes(node: Node) -> dict[int, Shape]:
 def step_that_extends(cache: Value) -> Step | None:
     for user in cache.users:
         if user.kind == KIND and cache in user.inputs[PAST_KEY : PAST_VALUE + 1] and user.output.shape:
-            return Step.of(user)
+            step = Step.of(user)
+            return None if step.sliding_window else step
     return None
 
 
@@ -78,6 +83,7 @@ def is_quantized(node: Node) -> bool:
 def required_sizes(node: Node) -> Iterator[Need]:
     step = Step.of(node)
     yield Need(step.tokens, "is at least", 1)
+    yield Need(step.cached, "is at least", step.sliding_window)
     if (last := node.input(LAST_POSITIONS)).shape is not None:
         yield Need(product(last.dims), "equals", step.batch)
     for new in filter(None, map(node.optional, (KEY, VALUE))):
@@ -94,7 +100,9 @@ def required_sizes(node: Node) -> Iterator[Need]:
 def required_total(node: Node) -> Iterator[Need]:
     """The cache grows by the new keys, or it has room already."""
     step = Step.of(node)
-    if step.total is not None and not node.attr("sliding_window_cache"):
-        yield Need(step.total, "is at least", step.tokens)
+    if step.total is None:
+        return
+    yield Need(step.total, "is at least", step.tokens)
+    if not step.sliding_window:
         growth = not_negative(step.total - step.cached)
         yield Need(growth * (growth - step.new_keys), "equals", 0)

@@ -129,6 +129,9 @@ def _record(path: Path, feed: dict[str, Any] | None, domain: Domain, styles: Seq
                 runs += _at_another_size(runner, feed, domain)
     except DoesNotRun as error:
         return Baseline(trouble=str(error))
+    if hints.cache_step:
+        for run in runs:
+            hints.cache_step.clear_unwritten_rows(run.feed, run.outputs)
     sizes_are_equal = all(run.shapes == runs[0].shapes for run in runs)
     return Baseline(
         runs,

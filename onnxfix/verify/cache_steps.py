@@ -15,7 +15,7 @@ from ..facts import grouped_attention as gqa
 from ..facts import refresh
 from ..facts.size_limits import Axis, SizeLimits
 from ..model.dims import Dim, Sym
-from ..model.graph import Unknown, Value
+from ..model.graph import Node, Unknown, Value
 from ..model.importer import import_model
 from ..model.needs import size_at
 from .domain import Domain
@@ -26,13 +26,14 @@ Shapes = Mapping[str, Shape]
 
 @dataclass(frozen=True)
 class CacheStep:
-    """The sizes of a model's first GroupQueryAttention, and the inputs of the model that give its lengths."""
+    """The sizes of one GroupQueryAttention of a model, and the inputs of the model that give its lengths."""
 
     step: gqa.Step
     limits: SizeLimits  # those of a repaired model are wider
-    last_positions_input: str | None
-    total_input: str | None
-    mask_input: str | None  # whose rows are summed for the last positions
+    last_positions_input: str  # these three are "" where there is none
+    total_input: str
+    mask_input: str  # whose rows are summed for the last positions
+    sliding_outputs: Mapping[str, int]  # the outputs that are sliding caches, each with its window
 
     @classmethod
     def of(cls, proto: onnx.ModelProto) -> CacheStep | None:
@@ -40,13 +41,23 @@ class CacheStep:
             return None
         model = import_model(proto)
         refresh(model)
+        steps: dict[Node, gqa.Step] = {}
         for node in model.graph.nodes:
             if node.kind == gqa.KIND and not node.invalid:
                 with suppress(Unknown):
-                    last, total = node.input(gqa.LAST_POSITIONS), node.input(gqa.TOTAL)
-                    names = _input_behind(last), _input_behind(total), _input_behind(last, "ReduceSum", "Sub")
-                    return cls(gqa.Step.of(node), SizeLimits.of(model.graph), *names)
-        return None
+                    steps[node] = gqa.Step.of(node)
+        if not steps:
+            return None
+        node = min(steps, key=lambda node: steps[node].sliding_window)  # the other kinds of cache ask more of the sizes
+        last, total = node.input(gqa.LAST_POSITIONS), node.input(gqa.TOTAL)
+        names = _input_behind(last), _input_behind(total), _input_behind(last, "ReduceSum", "Sub")
+        sliding = {
+            cache.name: step.sliding_window
+            for each, step in steps.items()
+            for cache in each.outputs[1:3]
+            if step.sliding_window and cache.is_output and each.input(gqa.LAST_POSITIONS) is last
+        }
+        return cls(steps[node], SizeLimits.of(model.graph), *names, sliding)
 
     def as_one_call(self, shapes: Shapes, domain: Domain, number: int) -> dict[str, Shape]:
         """The shapes changed to each kind of call in turn, as `number` counts up."""
@@ -87,6 +98,20 @@ class CacheStep:
             mask[...] = np.arange(mask.shape[1]) <= last
         return feed
 
+    def clear_unwritten_rows(self, feed: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
+        """In a sliding cache, onnxruntime leaves the rows that hold no token as it found the memory."""
+        if self.last_positions_input in feed:
+            lengths = feed[self.last_positions_input].ravel() + 1
+        elif self.mask_input in feed:
+            lengths = feed[self.mask_input].sum(-1).ravel()
+        else:
+            return
+        for name, window in self.sliding_outputs.items():
+            for cache, tokens in zip(outputs[name], map(int, lengths), strict=False):
+                capacity = cache.shape[1]
+                held = tokens if tokens <= capacity else capacity - (capacity - tokens) % (capacity - window + 1)
+                cache[:, held:] = 0
+
     def _kinds_of_call(self, shapes: Shapes) -> list[dict[Axis, int]]:
         """The sizes that make a call one of a single token, a first prompt, or one of a single sample.
 
@@ -95,7 +120,8 @@ class CacheStep:
         step = self.step
         one_token = self._resized(step.tokens, 1) | self._resized(step.new_keys, 1)
         tokens = self._size(step.tokens, shapes) or 1
-        first_prompt = self._resized(step.cached, 0) | self._resized(step.total, tokens)
+        emptied = {} if step.sliding_window else self._resized(step.cached, 0)
+        first_prompt = emptied | self._resized(step.total, tokens)
         if first_prompt or step.total is None:
             first_prompt |= self._resized(step.tokens, tokens)
         return [call for call in (one_token, first_prompt, self._resized(step.batch, 1)) if call]
@@ -135,7 +161,7 @@ def has_defined_result(operands: Sequence[Any]) -> bool:
     return bool(fits_cache and fits_total and is_finite)
 
 
-def _input_behind(value: Value, *further_ops: str) -> str | None:
+def _input_behind(value: Value, *further_ops: str) -> str:
     while node := value.made_by(*ops.RESHAPING, "Cast", "Identity", *further_ops):
         value = node.input(0)
-    return value.name if value.is_input else None
+    return value.name if value.is_input else ""

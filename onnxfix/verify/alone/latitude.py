@@ -87,9 +87,11 @@ class Latitude:
         return is_training or not self.inner_ops.isdisjoint(ops.RANDOM)
 
     def rules_out(self, tensors: Tensors) -> bool:
-        """Whether the original must not even be run on these inputs."""
+        """Whether the original has no defined result for these inputs, and may even hang on them."""
         if self.op != "GroupQueryAttention":
             return False
+        if self.attrs.get("sliding_window_cache"):  # a part of its cache is left unwritten
+            return True
         return not has_defined_result([self._operand(index, tensors) for index in range(len(self.operands))])
 
     def leaves_open(self, tensors: Tensors) -> bool:

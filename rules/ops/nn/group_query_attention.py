@@ -7,8 +7,11 @@ padded batch works as before, and so does a cache of a fixed size. It covers pac
 `local_window_size`, `softcap`, a bias, sinks and the normalization of queries and keys. A window includes the query's
 own token. onnxruntime 1.23 takes one key more, so verifying a window takes a later release.
 
-It declines a quantized cache, `sliding_window_cache`, `query_seqlens` and the output of the scores. Build the model
-without those.
+With `sliding_window_cache`, the cache keeps onnxruntime's layout. The rows that hold no token, which onnxruntime leaves
+unwritten, are zeros.
+
+It declines a quantized cache, `query_seqlens`, a bias beside a sliding cache, and the output of the scores. Build the
+model without those.
 """
 
 from typing import NamedTuple
@@ -53,7 +56,9 @@ def _require_supported(node: Node) -> None:
     unknown = sorted(node.attrs.keys() - _KNOWN_ATTRIBUTES)
     require(not unknown, f"what its attribute {', '.join(unknown)} does is not known")
     require(not gqa.is_quantized(node), "its cache is quantized")
-    require(not node.attr("sliding_window_cache"), "it drops old tokens from its cache, by sliding_window_cache")
+    is_sliding = node.attr("sliding_window_cache")
+    require(not is_sliding or node.attr("local_window_size", -1) > 0, "it has sliding_window_cache, and no window")
+    require(not is_sliding or not node.optional(gqa.BIAS), "it has a bias beside sliding_window_cache")
     require(not any(node.inputs[gqa.QUERY_LENGTHS :]), "it has query_seqlens, which leaves some of its results open")
     require(node.attr("local_window_size") != 0, "its window holds no token")
 
@@ -118,11 +123,33 @@ def _cache_rows(b: Builder, step: gqa.Step, places: _Places) -> tuple[Value, Val
     return with_range(rows, _POSITIONS), is_filled
 
 
-def _updated(b: Builder, past: Value, new: Value, rows: Value, is_filled: Value) -> Value:
-    """The cache with the new rows behind those that each sample keeps, and zeros after them."""
-    batch, heads, _, size = new.dims
-    gathered = take_along(b, with_cache(b, past, new), rows, 2, [batch, heads, rows.dims[2], size])
-    return b.Where(is_filled, gathered, 0)
+def _picked(b: Builder, cache: Value, rows: Value, is_filled: Value) -> Value:
+    """Each sample's own rows of the cache, and zeros after them."""
+    batch, heads, _, size = cache.dims
+    return b.Where(is_filled, take_along(b, cache, rows, 2, [batch, heads, rows.dims[2], size]), 0)
+
+
+def _resident(b: Builder, step: gqa.Step, tokens: Value) -> Value:
+    """How many of so many tokens a sliding cache holds. When it is full, it drops all that the window has left."""
+    capacity = b.cast(b.sizes([step.cached]), INT32)
+    # As an index, the window still shows how long the cache must be. The engine's profile is chosen from that.
+    dropped_at_once = capacity - b.Gather(iota(b, step.cached, INT32), [step.sliding_window - 1], axis=0)
+    excess = (tokens - capacity) * b.cast(tokens > capacity, INT32)
+    return tokens - (excess + dropped_at_once - 1) / dropped_at_once * dropped_at_once
+
+
+def _within_sliding_cache(b: Builder, step: gqa.Step, places: _Places) -> _Places:
+    """The places counted from the oldest token that the cache holds, with room for all the new ones."""
+    tokens = b.cast(b.sizes([step.tokens]), INT32)
+    start = _resident(b, step, places.end - tokens)
+    return places._replace(slots=iota(b, step.cached + step.tokens, INT32), start=start, end=start + tokens)
+
+
+def _latest_rows(b: Builder, step: gqa.Step, tokens: Value, end: Value) -> tuple[Value, Value]:
+    """For each slot of a sliding cache: its row among those up to `end`, and whether it holds any."""
+    slots, resident = along(b, iota(b, step.cached, INT32), 2, 4), _resident(b, step, tokens)
+    is_filled = slots < resident
+    return with_range((slots + (end - resident)) * b.cast(is_filled, INT32), _POSITIONS), is_filled
 
 
 def _has_sinks(node: Node) -> bool:
@@ -185,9 +212,16 @@ def fix(node: Node, b: Builder) -> Replacement:
     if node.attr("do_rotary") == 1:
         angles = _angles(node, b, step, places)
         query, key = (_rotated(node, b, x, angles) for x in (query, key))
+    tokens_so_far, caches = places.end, [key, value]
+    if step.sliding_window:
+        places = _within_sliding_cache(b, step, places)
     if node.optional(gqa.PAST_KEY):
         b.note("The whole cache is copied on each call.")
-        rows, is_filled = _cache_rows(b, step, places)
-        key = _updated(b, node.input(gqa.PAST_KEY), key, rows, is_filled)
-        value = _updated(b, node.input(gqa.PAST_VALUE), value, rows, is_filled)
-    return [_attend(node, b, step, places, [query, key, value]), key, value][: len(node.outputs)]
+        rows = _cache_rows(b, step, places)
+        pasts = node.input(gqa.PAST_KEY), node.input(gqa.PAST_VALUE)
+        caches = [_picked(b, with_cache(b, past, new), *rows) for past, new in zip(pasts, caches, strict=True)]
+    y = _attend(node, b, step, places, [query, *caches])
+    if step.sliding_window:
+        rows = _latest_rows(b, step, tokens_so_far, places.end)
+        caches = [_picked(b, cache, *rows) for cache in caches]
+    return [y, *caches][: len(node.outputs)]

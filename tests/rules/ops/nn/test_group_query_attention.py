@@ -3,6 +3,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 
+from onnxfix.facts.size_limits import limits_of
 from tests.support import (
     assert_declined,
     assert_left_alone,
@@ -119,6 +120,46 @@ def test_half_precision(trt):
     assert_repaired(proto, trt, RULE, calls(proto, CALLS[2:3] if trt == "rtx" else CALLS + PADDED_PROMPTS))
 
 
+def sliding(window, **how):
+    return attention(
+        f", sliding_window_cache=1, local_window_size={window}, do_rotary=1", ", cos, sin", **how, **tables(8)
+    )
+
+
+@needs_todays_kernel
+@pytest.mark.parametrize("window", [1, 2, 5])
+def test_a_sliding_cache_over_a_whole_conversation(window):
+    """Each model is fed its own cache, of which onnxruntime leaves some rows unwritten."""
+    rng, proto = np.random.default_rng(window), sliding(window)
+    after = repair(proto, "10.3")[1]
+    for capacity in range(window, window + 4):
+        total, old_cache, new_cache = 0, {}, {}
+        while total < 13:
+            tokens = int(rng.choice([1, 1, 2, 7]))
+            total += tokens
+            arrays = call(proto, tokens, capacity, total, [total], size=total)
+            (old_y, *old), (new_y, *new) = run(proto, arrays | old_cache), run(after, arrays | new_cache)
+            np.testing.assert_allclose(new_y, old_y, rtol=1e-4, atol=1e-5)
+            is_held = new[0].any(-1)
+            assert is_held[0, 0].sum() >= min(total, window)
+            np.testing.assert_allclose(new[0][is_held], old[0][is_held], rtol=1e-4, atol=1e-5)
+            old_cache, new_cache = ({"past_key": key, "past_value": value} for key, value in (old, new))
+
+
+@needs_todays_kernel
+@pytest.mark.parametrize("lengths", [MASK_LENGTHS, GIVEN_LENGTHS])
+def test_a_sliding_cache_is_verified(lengths):
+    proto = attention(", sliding_window_cache=1, local_window_size=3", qkv=PACKED, lengths=lengths)
+    result, _ = repair(proto, "10.3", verify=True)
+    assert (result.ok, result.verification.status) == (True, "verified"), result.verification.message
+    assert len(result.verification.runs) >= 3
+
+
+def test_a_repaired_model_still_shows_that_a_sliding_cache_holds_a_window():
+    limits = limits_of(repair(sliding(6), "10.3")[1])
+    assert limits.fitted({"past_key": (1, 2, 0, 16)})["past_key"] == (1, 2, 6, 16)
+
+
 def test_lengths_as_inputs():
     proto = attention(lengths=GIVEN_LENGTHS)
     assert_repaired(proto, "10.3", RULE, calls(proto))
@@ -198,7 +239,7 @@ def test_verification_makes_each_kind_of_call(lengths, cache):
 @pytest.mark.parametrize(
     ("attrs", "more", "reason"),
     [
-        (", sliding_window_cache=1, local_window_size=4", "", "sliding_window_cache"),
+        (", sliding_window_cache=1, local_window_size=4", ', "", "", "", past_key', "a bias beside"),
         (', k_quant_type="PER_TENSOR"', "", "quantized"),
         ("", ', "", "", "", "", "", "", "", "", "", last', "query_seqlens"),
         (", next_year=1", "", "next_year"),
