@@ -25,7 +25,7 @@ from onnxfix.idioms.axes import along, with_length
 from onnxfix.idioms.exact import with_range
 from onnxfix.idioms.indices import iota, take_along
 from onnxfix.model.dtypes import FLOAT, INT32, INT32_MAX, INT64
-from onnxfix.model.interval import Range
+from onnxfix.model.interval import UNIT, Range
 
 from ._rotation import rotate
 from ._scores import for_each_head, join_heads, scaled_scores, split_heads, split_last_axis, with_cache
@@ -197,6 +197,8 @@ def _attend(node: Node, b: Builder, step: gqa.Step, places: _Places, heads: list
             sees_a_key = is_open & sees_a_key if sees_a_key else is_open
     # Selecting, unlike adding a mask, keeps a NaN in the padding from reaching the real tokens.
     weights = _softmax(node, b, b.Where(hidden, -np.inf, scores))
+    if range_of(scores).is_finite:  # each query sees a key, so no row is all -Inf
+        weights = with_range(weights, UNIT)
     value = b.Where(along(b, places.slots, 2, 4) < places.end, value, 0)
     y = weights @ for_each_head(b, value, query)
     return join_heads(b, b.Where(sees_a_key, y, 0) if sees_a_key else y)

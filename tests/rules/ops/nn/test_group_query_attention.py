@@ -160,6 +160,15 @@ def test_a_repaired_model_still_shows_that_a_sliding_cache_holds_a_window():
     assert limits.fitted({"past_key": (1, 2, 0, 16)})["past_key"] == (1, 2, 6, 16)
 
 
+def test_a_normalization_behind_it_is_repaired_for_fp16():
+    """That rewrite is exact only for finite inputs, which the -Inf of the mask must not put in doubt."""
+    proto = attention(qkv=PACKED, scale=random(64))
+    proto.graph.node.append(helper.make_node("SimplifiedLayerNormalization", ["y", "scale"], ["normalized"]))
+    proto.graph.output[0].name = "normalized"
+    result, _ = repair(proto, "8.2", precision="fp16", verify=True)
+    assert result.verification.status == "verified", result.verification.message
+
+
 def test_lengths_as_inputs():
     proto = attention(lengths=GIVEN_LENGTHS)
     assert_repaired(proto, "10.3", RULE, calls(proto))
