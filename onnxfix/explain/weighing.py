@@ -35,5 +35,4 @@ def _with_first_cuda_failure(problems: Sequence[Problem]) -> Sequence[Problem]:
 
 def _is_unknown_error_of_tensorrt(problem: Problem) -> bool:
     error = problem.error
-    names_only_a_node = error.text.startswith("While parsing node number")
-    return problem.known is None and error.has_error_code and not names_only_a_node
+    return problem.known is None and error.has_error_code and not error.names_only_a_node

@@ -77,8 +77,14 @@ def diagnose(log: str | Iterable[str], releases: Sequence[str] = ()) -> Diagnosi
             problems.append(Problem(entry, known))
         elif known and operator_of(entry) and not diagnosis.clues & {"parsed", "built"}:
             hints.append(Problem(entry, known))  # a missing importer is logged as information
+    if hints:  # a paste may end between the node and its error
+        problems = [each for each in problems if not _names_only(each.error, operator_of(hints[-1].error))]
     diagnosis.problems = _without_repeats(problems) or hints[-1:]
     return diagnosis
+
+
+def _names_only(error: Entry, op: str) -> bool:
+    return error.op == op and error.names_only_a_node
 
 
 def _searched(entry: Entry) -> str:

@@ -56,6 +56,10 @@ class Entry:
         return self.is_from_parser or "Error Code" in self.text
 
     @property
+    def names_only_a_node(self) -> bool:
+        return self.text.startswith("While parsing node number")
+
+    @property
     def finds_no_kernel(self) -> bool:
         return "Could not find any implementation" in self.text
 

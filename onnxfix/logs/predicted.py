@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ..targets.limits import Limit, tables
 from ..targets.records import read_toml
@@ -13,8 +14,9 @@ _REPAIR = "repair MODEL --trt RELEASE"
 _FEWEST_TELLING_WORDS = 4  # any program might say fewer, such as "is not initialized"
 
 _STAGE_REASONS = {
-    "parse": "The parser refuses the node in this form.",
-    "build": "The builder fails on a node that the parser took: an internal limit or a bug of TensorRT.",
+    "parse": "The parser refuses the node in this form. onnxfix predicts this error by the rule {rules}.",
+    "build": "The builder fails on a node that the parser took: an internal limit or a bug of TensorRT. "
+    "The log does not say what set it off. One trigger is known to the rule {rules}.",
 }
 
 
@@ -40,9 +42,10 @@ def by_rules() -> Iterator[Known]:
         yield Known("cause", (_pattern(limit.error),), reason, "", _REPAIR, when=_needs(limit.error))
     for entry in read_toml(DATA / "predicted.toml").get("error", []):
         text, rules = entry["text"], tuple(entry["rules"])
-        reason = f"{_STAGE_REASONS[entry['stage']]} onnxfix predicts this error by the rule {_listed(rules)}."
-        releases = entry.get("releases", "")
-        yield Known("cause", (_pattern(text),), reason, "", _REPAIR, rules=rules, releases=releases, when=_needs(text))
+        reason = _STAGE_REASONS[entry["stage"]].format(rules=_listed(rules))
+        known = Known("cause", (_pattern(text),), reason, "", _REPAIR, rules=rules, when=_needs(text))
+        # The builder's messages are few, and each has many triggers.
+        yield replace(known, releases=entry.get("releases", ""), vague=entry["stage"] == "build")
 
 
 def _limits_with_errors() -> list[Limit]:

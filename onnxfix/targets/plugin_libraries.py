@@ -5,6 +5,7 @@ from functools import cache
 
 from .records import DATA, as_record, read_toml
 from .releases import releases
+from .versions import RTX
 
 
 @dataclass(frozen=True)
@@ -27,5 +28,5 @@ def library_of(plugin: str) -> str:
 
 def releases_shipping(plugin: str) -> str:
     """Such as "8.0 to 10.16". Empty where it is none of NVIDIA's own plugins."""
-    names = [release.name for release in releases() if plugin in release.plugins]
+    names = [release.name for release in releases() if plugin in release.plugins and release.version != RTX]
     return " to ".join(dict.fromkeys(names[:1] + names[-1:]))
