@@ -36,6 +36,7 @@ lint: $(VENV)/.installed
 
 docs: $(VENV)/.installed
 	$(BIN)/python -m onnxfix.report.reference
+	$(BIN)/python -m tests.explain.predictions
 
 # Options go in ARGS, as in `make accuracy ARGS="--trt 8.2 --sample 200"`.
 accuracy: $(VENV)/.installed
