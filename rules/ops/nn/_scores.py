@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxfix.engine import Builder, Dim, Value
 from onnxfix.idioms.axes import along, swap_axes
-from onnxfix.idioms.indices import iota
+from onnxfix.idioms.indices import divisor, iota
 
 
 def split_heads(b: Builder, x: Value, heads: int) -> Value:
@@ -35,9 +35,11 @@ def for_each_head(b: Builder, x: Value, query: Value) -> Value:
     """Keys or values, repeated where a group of query heads shares them."""
     if x.dims[1] in (1, query.dims[1]):
         return x
-    heads = query.static(1)
-    group_size = heads // x.static(1)
-    return b.Gather(x, np.arange(heads, dtype=np.int64) // group_size, axis=1)
+    heads = query.dims[1]  # it is dynamic behind a view(batch, tokens, -1, size) whose batch is another input's
+    group_size = heads // x.dims[1]
+    if isinstance(heads, int) and isinstance(group_size, int):
+        return b.Gather(x, np.arange(heads, dtype=np.int64) // group_size, axis=1)
+    return b.Gather(x, iota(b, heads) / divisor(b, group_size), axis=1)
 
 
 def scaled_scores(b: Builder, query: Value, key: Value, scale: float | None) -> Value:

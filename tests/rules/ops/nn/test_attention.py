@@ -23,6 +23,11 @@ def test_attention(inputs, body, trt):
     repaired(graph(inputs, body, 23), trt, "attention")
 
 
+def test_a_dynamic_number_of_heads():
+    proto = graph("float[N,H,T,6] q, float[N,2,S,6] k, float[N,2,S,6] v", "y = Attention(q, k, v)", 23)
+    assert_repaired(proto, "8.2", "attention", [feed(proto, 3, H=heads) for heads in (2, 6)])
+
+
 def test_a_cache():
     inputs = HEADS.replace("S", "T") + ", float[N,2,3,6] pk, float[N,2,3,6] pv"
     body = 'y, a, b = Attention<is_causal=1>(q, k, v, "", pk, pv)'
