@@ -85,7 +85,7 @@ def fix(node: Node, b: Builder) -> Replacement:
         b.keep_in_fp32("the squares of a normalization overflow FP16", norm.square, norm.mean, norm.add, node)
         return b.copy(node)
     x, axes = norm.square.input(0).current, reduced_axes(norm.mean)
-    scale = b.Max(b.ReduceMax(abs(x), axes, keepdims=1), 1)
+    scale = b.Clip(b.ReduceMax(abs(x), axes, keepdims=1), 1, dtypes.FLOAT16_MAX)  # Inf / Inf would be NaN
     scaled = x / scale
     variance = b.ReduceMean(scaled * scaled, axes, keepdims=1) + norm.epsilon / scale / scale
     b.note("Takes one more reduction, to stay within the range of FP16.")

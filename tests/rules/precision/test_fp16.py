@@ -54,6 +54,13 @@ def test_a_spelled_out_normalization_is_rescaled(square):
     assert "ReduceMax" in ops(assert_repaired(normalization(square), "8.2", by="fp16-square", precision="fp16"))
 
 
+def test_one_infinite_value_does_not_spoil_its_row():
+    text = """(float[N,8] given) => (float[N,8] y) { x = Reciprocal(given)
+        p = Mul(x, x) m = ReduceMean<axes=[-1]>(p) a = Add(m, eps) r = Sqrt(a) y = Div(x, r) }"""
+    given = np.arange(8, dtype=np.float32)[None]
+    assert_repaired(model(text, eps=1e-3), "8.2", by="fp16-square", precision="fp16", feeds=[{"given": given}])
+
+
 def test_a_pin_takes_the_place_of_the_rescaling():
     result, after = repair(normalization("Pow(x, two)"), "8.5", precision="fp16")
     assert ops(after) == ops(normalization("Pow(x, two)"))
