@@ -178,7 +178,7 @@ class Run:
         with ExitStack() as stack:
             request = self._request
             if builder and builders.is_target(builder, self._target) and settings.max_builds != 1:  # it may search
-                builder = stack.enter_context(builders.sharing_timings(builder))
+                builder = builders.sharing_timings(builder)
                 if files.is_in_place(request):
                     copy = stack.enter_context(writer.staged(reader.load(request.source), request.output))
                     request = replace(request, copy=copy.path)

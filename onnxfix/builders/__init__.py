@@ -5,16 +5,13 @@ Each function imports what it needs, so that `onnxfix check` pays for none of it
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import scratch, targets
+from .. import targets
 from ..errors import OnnxfixError
 from ..model import precision_record
-from .base import is_target
 
 if TYPE_CHECKING:
     import numpy as np
@@ -44,6 +41,13 @@ def find_builder(target: Target | None, settings: Settings) -> Builder | None:
     from . import discover
 
     return discover.find_builder(target, settings)
+
+
+def is_target(builder: Builder, target: Target | None) -> bool:
+    """Whether the builder's verdict holds for the target."""
+    from . import base
+
+    return base.is_target(builder, target)
 
 
 def installed_release(settings: Settings) -> str | None:
@@ -83,16 +87,13 @@ def engine_inputs(model: Path, build: Build, settings: Settings) -> dict[str, np
     return driver.engine_inputs(model, build, settings)
 
 
-@contextmanager
-def sharing_timings(builder: Builder) -> Iterator[Builder]:
+def sharing_timings(builder: Builder) -> Builder:
     """The builder, made to time each kernel only once for all its builds, where it can."""
     from .trtexec import Trtexec
 
     if isinstance(builder, Trtexec) and builder.takes_timing_cache:
-        with scratch.folder() as folder:
-            yield replace(builder, timing_cache=folder / "timing.cache")
-    else:
-        yield builder
+        return replace(builder, timings=bytearray())
+    return builder
 
 
 def trtexec_line(model: Path, target: Target, settings: Settings) -> str:

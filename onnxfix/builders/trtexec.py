@@ -42,7 +42,7 @@ class Trtexec:
     words: tuple[str, ...]  # the program, or the wrapper command
     release: str
     takes_timing_cache: bool = False
-    timing_cache: Path | None = None  # a file here, which carries the kernels' timings from one build to the next
+    timings: bytearray | None = None  # the timing cache, which each build takes and renews; None for no cache
 
     @property
     def name(self) -> str:
@@ -95,7 +95,7 @@ def named(machine: Machine, given: str) -> Trtexec:
 
 class _Session:
     def __init__(self, trtexec: Trtexec, version: command.Version, folder: str, model: str, settings: Settings):
-        self._machine, self._words, self._timing_cache = trtexec.machine, trtexec.words, trtexec.timing_cache
+        self._machine, self._words, self._timings = trtexec.machine, trtexec.words, trtexec.timings
         self._version, self._folder, self._model, self._settings = version, folder, model, settings
         self._engine = f"{folder}/model.engine"
         self._probes = itertools.count()
@@ -108,10 +108,10 @@ class _Session:
             cache = f"{self._folder}/calibration.cache"
         flags = command.build_flags(self._version, self._model, self._engine, profile, types, cache)
         timings = f"{self._folder}/timing.cache"
-        if self._timing_cache:
+        if self._timings is not None:
             flags.append(f"{command.TIMING_CACHE}={timings}")
-            if self._timing_cache.exists():
-                self._machine.put({"timing.cache": self._timing_cache}, self._folder)
+        if self._timings:
+            self._put({"timing.cache": bytes(self._timings)})
         words = [*self._words, *flags, *command.build_only_flags(self._version)]
         done = self._machine.run(words, timeout)
         self._require_room()
@@ -121,8 +121,8 @@ class _Session:
         size = self._machine.size(self._engine) if status == "built" else 0
         if status == "built" and not size:
             status, detail = "build failed", "trtexec passed, but wrote no engine"
-        if status == "built" and self._timing_cache and self._machine.size(timings):  # a failed build saves none
-            self._machine.get(timings, self._timing_cache)
+        if status == "built" and self._timings is not None and self._machine.size(timings):  # a failed build saves none
+            self._timings[:] = self._get(timings)
         line = shlex.join(words) if self._machine.host else shell.join(words)
         return Attempt(status, done.output, line, detail, size)
 
@@ -151,9 +151,12 @@ class _Session:
         if done.status != 0 or not self._machine.size(exported):
             _, crash = _outcome(done)
             raise NotRun(crash or "trtexec could not run it", done.output)
+        return read_exported(self._get(exported), output_types, self._version), done.output
+
+    def _get(self, path: str) -> bytes:
         with scratch.folder() as here:
-            self._machine.get(exported, here / "outputs.json")
-            return read_exported((here / "outputs.json").read_bytes(), output_types, self._version), done.output
+            self._machine.get(path, here / "file")
+            return (here / "file").read_bytes()
 
     def _put(self, contents: Mapping[str, bytes]) -> None:
         """Write files of these names in the build's folder."""

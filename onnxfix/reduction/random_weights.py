@@ -22,7 +22,7 @@ from ..model.weights import Spill, read_array
 Use = tuple[NodeProto, int]  # a node, and the position at which it reads a tensor
 
 _MOST_SETTINGS = 16  # the pads of a tensor of the highest rank
-_PASSING_ON = ("Cast", "Concat", "Identity")
+_SIZE_ARITHMETIC = ops.RESHAPING | ops.ROUNDING | {"Add", "Cast", "Concat", "Div", "Identity", "Mul", "Sub"}
 _OTHER_SETTINGS = {"OneHot": (2,), "Resize": (1,)}
 _QUANTIZED = ops.QUANTIZED | ops.Q_OPERATORS
 _OF_GELU = (0.044715, math.sqrt(2 / math.pi))
@@ -78,9 +78,10 @@ class _Replacer:
     def _new_values(self, tensor: TensorProto, name: str) -> np.ndarray | None:
         """None for a tensor that stays."""
         dims, size, uses = list(tensor.dims), math.prod(tensor.dims), self._uses[name]
-        if size == 0 or self._is_setting(name):
-            return None
         dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
+        may_be_setting = size <= _MOST_SETTINGS or tensor.data_type == TensorProto.INT64
+        if size == 0 or (may_be_setting and self._is_setting(name)):
+            return None
         is_quantized = any(node.op_type in _QUANTIZED for node, _ in uses)
         is_learned = is_quantized or any(node.op_type in ops.TRAINED for node, _ in uses)
         if is_quantized and not read_array(tensor).astype(np.float32).any():
@@ -106,14 +107,14 @@ class _Replacer:
         return self._random.uniform(0.5, 1.5, dims)
 
     def _is_setting(self, name: str) -> bool:
-        """Whether all that reads it takes it for a size, or the like."""
+        """Whether it only ever goes into sizes, or the like."""
         waiting, seen = [name], {name}
         while waiting:
             uses = self._uses[waiting.pop()]
             if not uses:
                 return False
             for node, position in uses:
-                if node.op_type in _PASSING_ON:
+                if node.op_type in _SIZE_ARITHMETIC:
                     waiting += (output for output in node.output if output not in seen)
                     seen.update(node.output)
                 elif position not in ops.SIZE_INPUTS.get(node.op_type, ()) + _OTHER_SETTINGS.get(node.op_type, ()):
@@ -132,7 +133,7 @@ def _nodes(proto: onnx.ModelProto) -> Iterator[NodeProto]:
 def _is_of_a_formula(number: float) -> bool:
     """Whether it, its square or its inverse square has two digits, or it is a limit of its type or one of GELU's."""
     size = abs(number)
-    if size == 0 or not size < np.finfo(np.float16).max:
+    if size == 0 or not size < float(np.finfo(np.float16).max):
         return True
     rounded = [float(f"{size**power:.1e}") ** (1 / power) for power in (1, 2, -2)]
     return any(math.isclose(size, known, rel_tol=1e-6) for known in (*rounded, *_OF_GELU, 255, 1 / 255))

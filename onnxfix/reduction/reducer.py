@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,10 +46,9 @@ def reduce_model(source: reader.Source, settings: Settings, config: Path | None 
     proto = reader.load(source)  # a bad file is the first thing to know, and ssh may be about to ask for a password
     output = files.check_reduce(source, settings, config)
     builder, target = _builder_and_target(settings)
-    with ExitStack() as stack:
-        builder, spill = stack.enter_context(builders.sharing_timings(builder)), stack.enter_context(Spill())
-        keeper = Keeper(output, target, settings, avoids_config)
-        return _Reducer(source, proto, settings, builder, target, keeper, spill).run()
+    keeper = Keeper(output, target, settings, avoids_config)
+    with Spill() as spill:
+        return _Reducer(source, proto, settings, builders.sharing_timings(builder), target, keeper, spill).run()
 
 
 def _builder_and_target(settings: Settings) -> tuple[Builder, targets.Target | None]:
