@@ -3,7 +3,6 @@
 from onnxfix import ops
 from onnxfix.engine import Builder, Context, Node, Replacement, Value
 from onnxfix.facts.evaluate import BY_REFERENCE, EVALUATORS
-from onnxfix.facts.onnx_runtime import run_node
 from onnxfix.model.dtypes import INT8, NUMPY_NATIVE, UINT8
 from onnxfix.model.limits import MAX_FOLDED_BYTES
 
@@ -29,6 +28,8 @@ def is_foldable(node: Node, ctx: Context) -> bool:
 def folded(node: Node, b: Builder) -> Replacement:
     if all(output.is_constant for output in node.outputs):
         return [b.stored(output) for output in node.outputs]
+    from onnxfix.facts.onnx_runtime import run_node  # few models need it, and it slows the start of `check`
+
     return [None if array is None else b.const(array) for array in run_node(node)]
 
 

@@ -1,133 +1,44 @@
-"""Unroll the steps of an LSTM, GRU or RNN, which the parsers of TensorRT 5.1 and 6.0 lack.
+"""Unroll the steps of an LSTM, GRU or RNN.
 
-`repair` does so for a sequence of static length, up to 256 steps over both directions, with constant weights and the
-default activations. The engine has about fifteen layers for each step, and is slower than a recurrent layer would be.
+The parsers of TensorRT 5.1 and 6.0 lack these layers. Later ones write them as loops, and the builder fails on some
+loops, above all inside an If. `repair` unrolls a sequence of static length, up to 256 steps over both directions, with
+constant weights and the default activations. The engine has about fifteen layers for each step, and is slower than a
+recurrent layer would be.
 """
 
-import numpy as np
-
-from onnxfix import ops
-from onnxfix.engine import Builder, Node, Replacement, Value, require
-from onnxfix.idioms.axes import swap_axes
+from onnxfix.engine import Builder, Node, Replacement, require
+from onnxfix.idioms.axes import stack, swap_axes
+from onnxfix.idioms.recurrence import Direction, directions_of
 
 from ._batch_first import BatchPlace, from_batch_first, locate_batch, require_batch_first_outputs, to_batch_first
-from ._legacy import legacy_fix
+from ._legacy import is_legacy
 
 ID = "unroll-recurrent"
 OPS = ("GRU", "LSTM", "RNN")
 COST = 80
 
-_MOST_STEPS = 256
-_W, _R, _B, _SEQUENCE_LENS, _INITIAL_H, _INITIAL_C, _PEEPHOLES = range(1, 8)  # the inputs after X
 
-State = list[Value | None]  # the hidden state, then LSTM's cell; None for zeros
-
-
-class _Direction:
-    """One direction of the layer. Its tensors are [batch, features], with the gates side by side."""
-
-    def __init__(self, node: Node, b: Builder, index: int) -> None:
-        self.node, self.b, self.index = node, b, index
-        self.recurrence = node.input(_R).array[index].T
-        self.hidden_size, self.width = self.recurrence.shape
-        bias = node.optional(_B)
-        biases = bias.array[index].reshape(2, self.width) if bias else np.zeros((2, self.width))
-        self.input_bias, self.recurrence_bias = biases
-
-    def _blocks(self, value: Value, first: int, count: int = 1) -> Value:
-        """Some of the blocks of `hidden_size` columns, such as gates."""
-        return self.b.slice(value, 1, first * self.hidden_size, (first + count) * self.hidden_size)
-
-    def _recurrent_term(self, hidden: Value | None, first: int, count: int) -> Value:
-        """What the hidden state adds to some gates, with its bias."""
-        b, x = self.b, self.node.input(0)
-        columns = slice(first * self.hidden_size, (first + count) * self.hidden_size)
-        bias = b.remember((self, "bias", first), lambda: b.const(self.recurrence_bias[None, columns], like=x))
-        matrix = b.remember((self, "matrix", first), lambda: b.const(self.recurrence[:, columns]))
-        return bias if hidden is None else hidden @ matrix + bias
-
-    def _rnn_step(self, input_term: Value, state: State) -> State:
-        (hidden,) = state
-        return [self.b.Tanh(input_term + self._recurrent_term(hidden, first=0, count=1))]
-
-    def _lstm_step(self, input_term: Value, state: State) -> State:
-        b = self.b
-        hidden, cell = state
-        total = input_term + self._recurrent_term(hidden, first=0, count=4)
-        gates = b.Sigmoid(self._blocks(total, first=0, count=3))
-        input_gate, output_gate, forget_gate = (self._blocks(gates, gate) for gate in range(3))
-        new_cell = input_gate * b.Tanh(self._blocks(total, 3))
-        if cell is not None:
-            new_cell = new_cell + forget_gate * cell
-        return [output_gate * b.Tanh(new_cell), new_cell]
-
-    def _gru_step(self, input_term: Value, state: State) -> State:
-        b = self.b
-        (hidden,) = state
-        gates = b.Sigmoid(self._blocks(input_term, first=0, count=2) + self._recurrent_term(hidden, first=0, count=2))
-        update, reset = self._blocks(gates, 0), self._blocks(gates, 1)
-        if self.node.attr("linear_before_reset"):
-            recurrent = reset * self._recurrent_term(hidden, first=2, count=1)
-        else:
-            recurrent = self._recurrent_term(None if hidden is None else reset * hidden, first=2, count=1)
-        candidate = b.Tanh(self._blocks(input_term, 2) + recurrent)
-        new_hidden = (1.0 - update) * candidate
-        if hidden is not None:
-            new_hidden = new_hidden + update * hidden
-        return [new_hidden]
-
-    def _initial(self, position: int) -> Value | None:
-        """This direction's part of initial_h or initial_c."""
-        b, given = self.b, self.node.optional(position)
-        if given is None:
-            return None
-        if given.is_constant:
-            return b.const(given.array[self.index])
-        directions, batch, _ = given.dims
-        side_by_side = b.reshape(swap_axes(b, given, 0, 1), [batch, directions * self.hidden_size])
-        return self._blocks(side_by_side, self.index)
-
-    def run(self, x: Value) -> tuple[State, State]:
-        """The hidden state at each step of x, which is [batch, steps, features], and the last state."""
-        b, node = self.b, self.node
-        batch, steps = x.dims[0], x.static(1)
-        input_terms = x @ node.input(_W).array[self.index].T + self.input_bias[None, None]
-        input_terms = b.reshape(input_terms, [batch, steps * self.width])
-        step = {"GRU": self._gru_step, "LSTM": self._lstm_step, "RNN": self._rnn_step}[node.op]
-        state = [self._initial(_INITIAL_H)]
-        if node.op == "LSTM":
-            state.append(self._initial(_INITIAL_C))
-
-        is_reversed = self.index == 1 or node.attr("direction") == "reverse"
-        hidden_states: State = [None] * steps
-        for time in reversed(range(steps)) if is_reversed else range(steps):
-            state = step(b.slice(input_terms, 1, time * self.width, (time + 1) * self.width), state)
-            hidden_states[time] = state[0]
-        return hidden_states, state
-
-
-def _has_default_cell(node: Node, directions: int) -> bool:
-    if "clip" in node.attrs or node.optional(_PEEPHOLES):
-        return False
-    defaults = ops.DEFAULT_ACTIVATIONS[node.op] * directions
-    return node.attrs.get("activations", defaults)[: len(defaults)] == defaults
-
-
-@legacy_fix
 def fix(node: Node, b: Builder) -> Replacement:
-    x, directions = node.input(0), node.input(_W).static(0)
-    if node.attr("layout") or node.attr("input_forget") or node.optional(_SEQUENCE_LENS):
-        return None  # the rule `recurrent` first rewrites the node without these
-    require(_has_default_cell(node, directions), "it has peepholes, a clip or other activations than the default")
+    directions = directions_of(node, b)
+    if not directions:
+        return None
+    if is_legacy(b.ctx):
+        return _with_implicit_batch(node, b, directions)
+    sequence = swap_axes(b, node.input(0), 0, 1)
+    hidden_states, last_states = zip(*(direction.run(sequence) for direction in directions), strict=True)
+    steps = stack(b, [stack(b, states, 0) for states in zip(*hidden_states, strict=True)], 0)
+    return [steps, *(stack(b, states, 0) for states in zip(*last_states, strict=True))]
+
+
+def _with_implicit_batch(node: Node, b: Builder, directions: list[Direction]) -> Replacement:
+    x = node.input(0)
     steps, batch = x.static(0), x.dims[1]
     place = locate_batch(x)
-    require(steps * directions <= _MOST_STEPS, f"it would take over {_MOST_STEPS} steps")
     require(place.size == batch and (batch == 1 or place.axis == 1), "axis 0 of the model's input is not its batch")
     require_batch_first_outputs(node, batch)
-    b.note(f"The {steps} steps are unrolled, which is slower than a recurrent layer.")
 
     sequence = to_batch_first(b, x, [steps, x.dims[2]])
-    runs = [_Direction(node, b, index).run(sequence) for index in range(directions)]
+    runs = [direction.run(sequence) for direction in directions]
     hidden_states, last_states = zip(*runs, strict=True)
     # The parts of each output: Y has one for each step and direction, and Y_h and Y_c one for each direction.
     parts_of_y = [states[time] for time in range(steps) for states in hidden_states]

@@ -47,7 +47,7 @@ def assert_flags_repeat_it(result, trt="10.3", **options):
 @pytest.mark.parametrize(
     ("proto", "knows_it", "force"),
     [
-        (faulty.lstm_inside_if(), "nested-control-flow", "recurrent-by-steps"),
+        (faulty.lstm_inside_if(), "nested-control-flow", "unroll-recurrent"),
         (faulty.merged_decoder(), "if-branches", "if-flat-outputs"),
     ],
     ids=["lstm_inside_if", "merged_decoder"],

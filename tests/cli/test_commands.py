@@ -33,7 +33,8 @@ def test_the_command_that_check_prints_repairs_the_model(name, no_builder):
 
 
 def test_no_repair_is_offered_where_it_would_not_help():
-    run = onnxfix("check blocked.onnx --trt 7.1")
+    save("custom.onnx", "y = local.Mine(input)", 11)
+    run = onnxfix("check custom.onnx --trt 7.1")
     assert run.out.endswith(": TensorRT 7.1 refuses this model. Repair fixes none.\n")
 
 
@@ -87,8 +88,8 @@ def test_ignored_errors_pass_but_are_not_called_ok():
 
 def test_the_printed_command_has_the_cast_io_that_the_findings_ask_for(no_builder):
     onnx.save(model("(uint8[1,3] x) => (float[1,3] y) { y = Cast<to = 1>(x) }"), "bytes.onnx")
-    *_, verdict, command = onnxfix("check bytes.onnx --trt 8.2").out.splitlines()
-    assert verdict.endswith("Repair fixes none; --cast-io helps with 2.")
+    *_, verdict, _, command = onnxfix("check bytes.onnx --trt 8.2").out.splitlines()
+    assert verdict.endswith("Repair fixes none.") and command.endswith(" --cast-io")
     assert onnxfix(command.removeprefix("  onnxfix ")).status == 0
 
 
@@ -96,7 +97,9 @@ def test_a_name_that_looks_like_a_flag_is_not_advice():
     proto = onnx.load("blocked.onnx")
     proto.graph.node[0].output[0] = proto.graph.node[1].input[0] = "--cast-io"
     onnx.save(proto, "blocked.onnx")
-    assert onnxfix("check blocked.onnx --trt 7.1").out.endswith("Repair fixes none.\n")
+    command = onnxfix("check blocked.onnx --trt 7.1").out.splitlines()[-1]
+    assert command == "  onnxfix repair blocked.onnx --trt 7.1 --cut --cast-io"
+    assert onnxfix(f"{command.removeprefix('  onnxfix ')} --no-build").status == 0
 
 
 def test_a_declared_plugin_is_no_error():

@@ -8,7 +8,7 @@ from tests.support import assert_declined, assert_left_alone, assert_repaired, f
 
 from .graphs import branch, every_way, graph
 
-FLAT, STEPS = "if-flat-outputs", "recurrent-by-steps"
+FLAT, STEPS = "if-flat-outputs", "unroll-recurrent"
 
 
 def decoder_feeds(proto):
