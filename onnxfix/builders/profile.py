@@ -16,6 +16,8 @@ from .model_inputs import ModelInput
 
 Range = tuple[Shape, Shape, Shape]
 
+_INPUTS_SHOWN = 3  # in a message: a decoder has two for each layer
+
 
 @dataclass(frozen=True)
 class Guess:
@@ -116,7 +118,9 @@ def describe(profile: Profile, names: Sequence[str]) -> str:
     def span(smallest: Shape, _: Shape, largest: Shape) -> str:
         return format_shape(smallest) + ("" if smallest == largest else f" to {format_shape(largest)}")
 
-    return ", ".join(f"{name}={span(*profile.ranges[name])}" for name in names)
+    shown, others = names[:_INPUTS_SHOWN], names[_INPUTS_SHOWN:]
+    listed = ", ".join(f"{name}={span(*profile.ranges[name])}" for name in shown)
+    return f"{listed} and {len(others)} more" if others else listed
 
 
 def _named_dimensions(inputs: Sequence[ModelInput], ranges: Mapping[str, Range]) -> dict[str, list[int]]:

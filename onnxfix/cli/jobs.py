@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ..api import Run
 from ..cleanup import cleaning_up
@@ -15,6 +16,9 @@ from ..report.outcome import Outcome
 from ..request import Request
 from ..settings import Settings
 from .console import describe, progress
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
 
 _MOST_WORKERS = 8  # each holds a model in onnxruntime
 
@@ -81,7 +85,7 @@ def _in_parallel(jobs: Sequence[Job], workers: int) -> list[Outcome]:
     others = set(multiprocessing.active_children())
     with ProcessPoolExecutor(workers, context, _start_worker) as pool:
         try:
-            futures = [pool.submit(_run, job) for job in jobs]
+            futures = [_submitted(pool, job) for job in jobs]
             pids = " ".join(str(worker.pid) for worker in set(multiprocessing.active_children()) - others)
             with cleaning_up(lambda: None, f"kill -TERM {pids}"):  # the pool's workers do not notice that we died
                 progress.debug("0 of %d done", len(jobs))
@@ -93,6 +97,18 @@ def _in_parallel(jobs: Sequence[Job], workers: int) -> list[Outcome]:
             raise
     # A worker that is killed, as for lack of memory, takes the pool down and does not say whose fault it was.
     return [_alone(job) if future.exception() else future.result() for job, future in zip(jobs, futures, strict=True)]
+
+
+def _submitted(pool: Executor, job: Job) -> Future[Outcome]:
+    """A worker may be killed before the last job is handed out."""
+    from concurrent.futures import BrokenExecutor, Future
+
+    try:
+        return pool.submit(_run, job)
+    except BrokenExecutor as error:
+        failed: Future[Outcome] = Future()
+        failed.set_exception(error)
+        return failed
 
 
 def _alone(job: Job) -> Outcome:

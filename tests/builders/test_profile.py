@@ -7,7 +7,7 @@ from onnxfix import OnnxfixError
 from onnxfix.builders.base import Exported
 from onnxfix.builders.comparison import compare_engine
 from onnxfix.builders.model_inputs import ModelInput, model_inputs
-from onnxfix.builders.profile import GUESSES, make_profile
+from onnxfix.builders.profile import GUESSES, describe, make_profile
 from onnxfix.settings import Settings
 
 from .models import counted_loop, save, value
@@ -32,6 +32,11 @@ def profile_of(dims_by_name, **options):
 def test_guesses(dims, largest):
     profile = profile_of({"x": dims, "fixed": [1, 2]})
     assert list(profile.ranges) == ["x"] and profile.ranges["x"][2] == largest and profile.guessed == ("x",)
+
+
+def test_a_message_names_a_few_of_many_inputs():
+    profile = profile_of({name: ["N"] for name in "abcde"})
+    assert describe(profile, profile.guessed) == "a=1 to 4, b=1 to 4, c=1 to 4 and 2 more"
 
 
 def test_a_shared_dimension_follows_the_input_that_was_given():

@@ -1,7 +1,6 @@
 """`onnxfix reduce`."""
 
 import shlex
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -201,7 +200,7 @@ def test_it_keeps_to_the_number_of_builds(monkeypatch):
 def test_an_interrupted_run_keeps_its_best(monkeypatch):
     def refusal(proto):
         if len(builder.models) == 5:
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
         return failing_on(is_op("Erf"))(proto)
 
     builder = Faulty(refusal).install(monkeypatch)

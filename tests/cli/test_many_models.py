@@ -75,3 +75,22 @@ def test_nothing_to_check_is_not_a_pass():
     assert "no ONNX model matches" in refusal("check m/*.onnx --trt 7.1")
     save("m/a.trt7.1.onnx")
     assert "other than repaired ones such as a.trt7.1.onnx" in refusal("check m --trt 7.1")
+
+
+def test_a_worker_that_dies_while_the_jobs_are_handed_out_fails_no_model():
+    script = """if True:
+        from concurrent.futures import ProcessPoolExecutor, process
+        from onnxfix import cli
+
+        submit, calls = ProcessPoolExecutor.submit, []
+
+        def only_the_first(*arguments):
+            calls.append(arguments)
+            if len(calls) > 1:
+                raise process.BrokenProcessPool
+            return submit(*arguments)
+
+        ProcessPoolExecutor.submit = only_the_first
+        raise SystemExit(cli.main("check clean.onnx fixable.onnx --trt 10.3 --jobs 2 --format json".split()))"""
+    models = json.loads(subprocess.check_output([sys.executable, "-c", script]))["models"]
+    assert [each["ok"] for each in models] == [True, True]
