@@ -91,6 +91,6 @@ def test_a_worker_that_dies_while_the_jobs_are_handed_out_fails_no_model():
             return submit(*arguments)
 
         ProcessPoolExecutor.submit = only_the_first
-        raise SystemExit(cli.main("check clean.onnx fixable.onnx --trt 10.3 --jobs 2 --format json".split()))"""
+        raise SystemExit(cli.run("check clean.onnx fixable.onnx --trt 10.3 --jobs 2 --format json".split()))"""
     models = json.loads(subprocess.check_output([sys.executable, "-c", script]))["models"]
     assert [each["ok"] for each in models] == [True, True]
