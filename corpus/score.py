@@ -20,7 +20,7 @@ from .cases import Arrays, BugReport, Case, Verdict, cases, verdicts
 FAULTS = ("missed", "false alarm", "damaged", "false promise", "raised")
 CPU_SECONDS = 60
 _ADVICE = re.compile(r"Repair fixes this with `(.*?)`")
-_KEYWORDS = {"--shape": "shapes", "--max-shape": "max_shapes", "--range": "ranges"}
+_KEYWORDS = {"--shape": "shapes", "--max-shape": "max_shapes", "--range": "ranges", "--value": "values"}
 
 
 class Outcome(NamedTuple):
