@@ -123,9 +123,9 @@ def test_metadata_survives_a_repair():
     proto.ParseFromString(proto.SerializeToString().replace(b"TEXT", "模型".encode("gbk")))
     result, after = repair(proto, "8.2")
     assert result.fixes and after.graph.doc_string == after.graph.input[0].doc_string == "kept"
-    for copy in (proto, after):
-        copy.ClearField("graph")
-        copy.ClearField("opset_import")
+    for each in (proto, after):
+        each.ClearField("graph")
+        each.ClearField("opset_import")
     assert after == proto
 
 
