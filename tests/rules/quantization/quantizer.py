@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
 from onnxruntime import quantization
 
 from tests.support import model, random, run
@@ -39,7 +40,18 @@ def quantized(opset=13, **options):
         source, result = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         onnx.save(network(opset), source)
         quantization.quantize_static(source, result, _Images(), **options)
-        return onnx.load(result)
+        proto = onnx.load(result)
+    if options.keys() >= {*SYMMETRIC, *UNSIGNED}:
+        _centre_on_128(proto)
+    return proto
+
+
+def _centre_on_128(proto):
+    """onnxruntime 1.23 centres a symmetric UINT8 on 127, and later ones on 128. Only that is an INT8 in disguise."""
+    for tensor in proto.graph.initializer:
+        if tensor.name.endswith("zero_point") and tensor.data_type == onnx.TensorProto.UINT8:
+            points = numpy_helper.to_array(tensor)
+            tensor.CopyFrom(numpy_helper.from_array(np.where(points == 127, np.uint8(128), points), tensor.name))
 
 
 def distance(one, other):
