@@ -23,7 +23,7 @@ from onnx import TensorProto, helper
 import onnxfix
 from corpus.cases import cases, verdicts
 from onnxfix import builders
-from onnxfix.builders.failures import Symptom, named_tensors
+from onnxfix.builders.failures import Symptom, named_tensors, names_in
 from onnxfix.child import fork_server
 from onnxfix.model.structure import graphs_of
 from onnxfix.results import Build
@@ -128,8 +128,7 @@ def score(name: str, seed: int, with_polygraphy: bool) -> tuple[bool, Score, Sco
         failed = build(path)
         if failed.ok:
             return None
-        nodes = [node for graph in graphs_of(model.graph) for node in graph.node]
-        names = {each for node in nodes for each in (node.name, *node.input, *node.output)}
+        names = names_in(model)
         Path(folder, "symptom").write_bytes(pickle.dumps((Symptom.of(failed, names), names)))
         is_named = bool(named_tensors(failed, model))
         return is_named, by_onnxfix(path), by_polygraphy(path) if with_polygraphy else None

@@ -241,7 +241,7 @@ class Run:
             return None
         builder = builders.find_builder(self._target, self._settings)
         if builder is None and (self._settings.build or self._settings.save_engine):
-            raise OnnxfixError("no builder was found: name one with --trtexec or --build-on, or install onnxfix[rtx]")
+            raise OnnxfixError(builders.NONE_FOUND)
         return builder
 
     def _rewrite(self) -> RepairResult:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .base import Builder
 
 __all__ = [
+    "NONE_FOUND",
     "build",
     "engine_inputs",
     "find_builder",
@@ -34,6 +35,8 @@ __all__ = [
     "trtexec_line",
     "write_calibration_cache",
 ]
+
+NONE_FOUND = "no builder was found: name one with --trtexec or --build-on, or install onnxfix[rtx]"
 
 
 def find_builder(target: Target | None, settings: Settings) -> Builder | None:

@@ -16,7 +16,7 @@ from ..logs.diagnose import Diagnosis, Problem, diagnose, locate
 from ..model.external import stored_tensors
 from ..model.reader import data_files, load
 from ..model.stated import Stated
-from ..model.writer import as_file, writing
+from ..model.writer import as_file, write_whole
 from ..results import Build
 from ..settings import Settings
 from ..targets import Target
@@ -97,9 +97,7 @@ def trtexec_line(path: Path, target: Target, settings: Settings) -> str:
 def write_calibration_cache(model: onnx.ModelProto, output: Path, target: Target, settings: Settings) -> Path | None:
     version, types = flags_version(target), EngineTypes.of(model, settings)
     if path := types.cache_beside(output, version):
-        with writing(path), scratch.folder(path.parent) as folder:
-            (folder / "cache").write_bytes(types.calibration_cache(version))
-            (folder / "cache").replace(path)
+        write_whole(path, types.calibration_cache(version))
     return path
 
 

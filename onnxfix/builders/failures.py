@@ -69,6 +69,12 @@ class Symptom:
         return any(op == self.op or not (op and self.op) for op in same)
 
 
+def names_in(proto: onnx.ModelProto) -> set[str]:
+    """Of the nodes and tensors, which a `Symptom` leaves out."""
+    nodes = (node for graph in graphs_of(proto.graph) for node in graph.node)
+    return {name for node in nodes for name in (node.name, *node.input, *node.output)}
+
+
 def _ending(build: Build) -> str:
     if build.status == "built":
         return "differs" if build.comparison and build.comparison.runs else "does not run"

@@ -108,8 +108,8 @@ class _Reader:
             number, name, op, function, reason = match.groups("")
             index = int(number) if int(number) >= 0 else None
             return self._parser_error(Entry(reason, "E", function, index, op, name))
-        if match := _AT_NODE.search(line.text):
-            self._node = Entry("", index=int(match[1]), op=match[2] or "", output=match[3] or "")
+        if at_node := _AT_NODE.search(line.text):
+            self._node = Entry("", index=int(at_node[1]), op=at_node[2] or "", output=at_node[3] or "")
             self._before_node = self._last
         if match := _IN_FUNCTION.search(line.text):
             return self._function_error(*match.groups(""))
@@ -117,7 +117,7 @@ class _Reader:
             return self._parser_error(replace(self._take_node(), text=line.text[match.end() :]))
         if _BEGIN_NODE in line.text:
             self._read_dump()
-        elif not (_END_NODE in line.text or _AT_NODE.search(line.text) or _DUMPED_INPUT.search(line.text)):
+        elif not (_END_NODE in line.text or at_node or _DUMPED_INPUT.search(line.text)):
             return self._message(line)
         return None
 

@@ -176,3 +176,10 @@ def writing(path: Path) -> Iterator[None]:
         raise OnnxfixError(
             f"Cannot write {str(path)!r}: {error.strerror}. Check the free space and the permissions there."
         ) from None
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """For a small file beside a model. It appears whole, or not at all."""
+    with writing(path), scratch.folder(path.parent) as folder:
+        (folder / "draft").write_bytes(content)
+        (folder / "draft").replace(path)

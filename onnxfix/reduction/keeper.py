@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import builders, files, scratch, shell
+from .. import builders, files, shell
 from ..command_line import command_line
 from ..model import writer
 from ..settings import Settings
@@ -47,7 +47,7 @@ class Keeper:
             plain = builders.trtexec_line(output, target, settings)
         comments = [f"# {line}" for line in ("The same build without onnxfix:", *plain.split("\n"))] if plain else []
         script = "\n".join([files.SCRIPT_OPENING, command, *comments, ""])
-        _write(files.script_beside(output), script.encode(errors="surrogateescape"))
+        writer.write_whole(files.script_beside(output), script.encode(errors="surrogateescape"))
         if outdated and outdated != inputs:
             outdated.unlink(missing_ok=True)
         return Kept(command, plain, inputs)
@@ -62,7 +62,7 @@ class Keeper:
         path = self.output.with_name(f"{self.output.stem[:200]}.{digest[:12]}.npz")
         if path != self._own_inputs:
             self._own_inputs = None if path.exists() else path
-            _write(path, content)
+            writer.write_whole(path, content)
         return path
 
 
@@ -74,9 +74,3 @@ def _as_npz(arrays: Arrays) -> bytes:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.save(file, array)
     return content.getvalue()
-
-
-def _write(path: Path, content: bytes) -> None:
-    with writer.writing(path), scratch.folder(path.parent) as folder:
-        (folder / "draft").write_bytes(content)
-        (folder / "draft").replace(path)

@@ -17,7 +17,6 @@ from ..builders import failures
 from ..errors import OnnxfixError
 from ..model import reader, writer
 from ..model.graph import Node
-from ..model.structure import graphs_of
 from ..model.weights import Spill
 from ..narrowing import OutOfBuilds, fewest
 from ..request import named_targets
@@ -56,7 +55,7 @@ def _builder_and_target(settings: Settings) -> tuple[Builder, targets.Target | N
     named = named_targets(settings)
     builder = builders.find_builder(named[0] if named else None, settings)
     if builder is None:
-        raise OnnxfixError("no builder was found: name one with --trtexec or --build-on, or install onnxfix[rtx]")
+        raise OnnxfixError(builders.NONE_FOUND)
     if named and builder.release and not any(builders.is_target(builder, each) for each in named):
         raise OnnxfixError(
             f"reduce needs the builder that fails, and {builder.name} is not {named[0]}: "
@@ -92,7 +91,7 @@ class _Reducer:
             self._runs = build.status == "built"  # the failure shows only in the engine's outputs
             arrays = builders.engine_inputs(path, build, settings) if self._runs else {}
         progress.info("Build 1 of at most %d: %s", self._most_builds, failures.in_brief(build))
-        self._names = _names_in(proto)
+        self._names = failures.names_in(proto)
         self._symptom = failures.Symptom.of(build, self._names)
         self._best, self._build = Case(proto, build.profile, arrays), build
 
@@ -189,11 +188,6 @@ class _Reducer:
         self._kept = self._keeper.keep(self._best)
         progress.info("%s: the same failure, saved as %s", step, self._keeper.output)
         return True
-
-
-def _names_in(proto: onnx.ModelProto) -> set[str]:
-    nodes = (node for graph in graphs_of(proto.graph) for node in graph.node)
-    return {name for node in nodes for name in (node.name, *node.input, *node.output)}
 
 
 def _doubt(build: Build) -> str:

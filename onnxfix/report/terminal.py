@@ -6,6 +6,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import click
@@ -108,13 +109,11 @@ class Terminal:
             yield from self._comparison("Outputs", result.verification)
         if result.accuracy:
             yield from self._accuracy(result.accuracy)
-        for path, remark in (
+        yield from _wrote(
             (result.output, ""),
             (result.rest, " (the rest, for the host)"),
             (result.calibration_cache, " (its INT8 scales: keep it with the model)"),
-        ):
-            if path:
-                yield _label("Wrote") + styled(f"{path}{remark}")
+        )
         if result.build:
             yield from self.build(result.build)
         yield from self._totals(result)
@@ -145,13 +144,11 @@ class Terminal:
     def reduction(self, result: Reduction) -> Lines:
         yield from (f"{styled(result.model, bold=True)}: {styled(wording.reduction_line(result))}", "")
         yield from self.build(result.build)
-        for path, remark in (
+        yield from _wrote(
             (result.output, " (with random weights)" if result.random_weights else ""),
             (result.inputs, " (the inputs that show it)"),
             (result.script, " (the command)"),
-        ):
-            if path:
-                yield _label("Wrote") + styled(f"{path}{remark}")
+        )
         yield ""
         if result.stopped:
             yield from self._text(f"A smaller part may fail too. It stopped since {result.stopped}.", fg="yellow")
@@ -269,6 +266,11 @@ def _left(result: RepairResult) -> list[Finding]:
 
 def _label(label: str, colour: str = "green") -> str:
     return styled(label.ljust(_LABEL_WIDTH), fg=colour, bold=True)
+
+
+def _wrote(*files: tuple[Path | None, str]) -> Lines:
+    """Each file that there is, with its remark."""
+    return (_label("Wrote") + styled(f"{path}{remark}") for path, remark in files if path)
 
 
 def _command(command: str) -> str:

@@ -13,7 +13,6 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 import onnx
-import onnx.parser
 
 from .. import ops
 from ..child import run_in_child
