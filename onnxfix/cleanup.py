@@ -2,7 +2,8 @@
 
 `cleaning_up` names a clean-up twice: as a function for when Python unwinds, and as a shell script for when it does not
 (SIGKILL, a crash, a signal while onnxfix runs off the main thread). `unwind_on_signals` makes SIGTERM and SIGHUP
-unwind, so that all is gone by the time the process is.
+unwind, so that all is gone by the time the process is. `holding_signals` covers the moment between creating something
+and naming its clean-up.
 """
 
 from __future__ import annotations
@@ -61,11 +62,30 @@ _received: list[int] = []  # the signals that are ending the process
 @contextlib.contextmanager
 def cleaning_up(action: Callable[[], object], script: str) -> Iterator[None]:
     """Call `action` after the block. If the process dies first, `sh` runs `script`, which must do the same."""
-    cleanup = _Cleanup(action, script)
-    try:
+    with contextlib.ExitStack() as stack:
+        with holding_signals():
+            stack.callback(_Cleanup(action, script).run)
         yield
+
+
+@contextlib.contextmanager
+def holding_signals() -> Iterator[None]:
+    """Put off KeyboardInterrupt and `Terminated` until this short block is over.
+
+    A signal mask would not do: the programs that the block starts would inherit it.
+    """
+    held: list[int] = []
+    try:
+        with contextlib.ExitStack() as restoring:
+            for number in _ENDING_SIGNALS:
+                handler = signal.getsignal(number)
+                if _is_main_thread() and handler in (signal.default_int_handler, _unwind):
+                    restoring.callback(signal.signal, number, handler)
+                    signal.signal(number, lambda received, _: held.append(received))
+            yield
     finally:
-        cleanup.run()
+        for received in held:
+            signal.raise_signal(received)
 
 
 @contextlib.contextmanager
@@ -75,8 +95,7 @@ def unwind_on_signals() -> Iterator[None]:
     Signals that the caller handles or ignores are left alone. So are all of them off the main thread, where Python
     allows no handlers.
     """
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    taken = [number for number in _ENDING_SIGNALS if on_main_thread and _native_handler(number) is None]
+    taken = [number for number in _ENDING_SIGNALS if _is_main_thread() and _native_handler(number) is None]
     try:
         for number in taken:
             signal.signal(number, _unwind)
@@ -88,6 +107,10 @@ def unwind_on_signals() -> Iterator[None]:
             finally:
                 _give_back(taken)
                 _end_if_terminated()
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 def _unwind(number: int, frame: FrameType | None) -> None:

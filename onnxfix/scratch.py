@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from .cleanup import cleaning_up
+from .cleanup import cleaning_up, holding_signals
 from .errors import OnnxfixError
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -34,12 +34,14 @@ def cannot_write(reason: str | None, parent: Path | None = None) -> OnnxfixError
 @contextlib.contextmanager
 def folder(parent: Path | None = None) -> Iterator[Path]:
     """A new folder, hidden in `parent` or else in the temporary folder. It is removed however the process ends."""
-    try:
-        path = Path(tempfile.mkdtemp(prefix=".onnxfix-" if parent else "onnxfix-", dir=parent)).absolute()
-    except OSError as error:
-        raise cannot_write(error.strerror, parent) from None
-    script = shlex.join(["rm", "-rf", str(path)])
-    with cleaning_up(lambda: shutil.rmtree(path, ignore_errors=True), script), _needing_room(parent):
+    with contextlib.ExitStack() as stack, _needing_room(parent):
+        with holding_signals():
+            try:
+                path = Path(tempfile.mkdtemp(prefix=".onnxfix-" if parent else "onnxfix-", dir=parent)).absolute()
+            except OSError as error:
+                raise cannot_write(error.strerror, parent) from None
+            script = shlex.join(["rm", "-rf", str(path)])
+            stack.enter_context(cleaning_up(lambda: shutil.rmtree(path, ignore_errors=True), script))
         yield path
 
 

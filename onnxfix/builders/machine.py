@@ -11,10 +11,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 from .. import scratch
-from ..cleanup import cleaning_up
+from ..cleanup import cleaning_up, holding_signals
 
 _GRACE_SECONDS = 5
 _CANNOT_START = 127  # as a shell reports it
@@ -62,15 +62,10 @@ class Local:
     def run(self, command: Sequence[str], timeout: float, start_in: str = ".") -> Finished:
         with scratch.file() as log:
             try:
-                process = subprocess.Popen(
-                    command, cwd=start_in, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-                )
+                with _started(command, start_in, log) as process:
+                    status = _wait(process, timeout)
             except OSError as error:
                 return Finished(_CANNOT_START, error.strerror or str(error))
-            group = -process.pid
-            script = f"kill -TERM {group} && sleep {_GRACE_SECONDS} && kill -KILL {group}"
-            with cleaning_up(lambda: _stop(process), script):
-                status = _wait(process, timeout)
             scratch.require_room()
             log.seek(0)
             return Finished(status, log.read().decode(errors="replace"))
@@ -91,6 +86,20 @@ class Local:
 
     def size(self, path: str) -> int:
         return Path(path).stat().st_size if Path(path).exists() else 0
+
+
+@contextlib.contextmanager
+def _started(command: Sequence[str], start_in: str, log: IO[bytes]) -> Iterator[subprocess.Popen]:
+    """The running command. It ends with the block, or with this process."""
+    with contextlib.ExitStack() as stack:
+        with holding_signals():
+            process = subprocess.Popen(
+                command, cwd=start_in, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
+            group = -process.pid
+            script = f"kill -TERM {group} && sleep {_GRACE_SECONDS} && kill -KILL {group}"
+            stack.enter_context(cleaning_up(lambda: _stop(process), script))
+        yield process
 
 
 def _wait(process: subprocess.Popen, timeout: float) -> int | None:

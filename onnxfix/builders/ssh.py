@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO
 
 from .. import scratch
-from ..cleanup import cleaning_up
+from ..cleanup import cleaning_up, holding_signals
 from ..errors import OnnxfixError
 from .base import Unreachable, last_line
 from .machine import Finished
@@ -59,7 +59,8 @@ class Device:
         resources = contextlib.ExitStack()
         self.close = weakref.finalize(self, resources.close)
         if os.name == "posix":  # Windows' ssh cannot share a connection
-            socket = resources.enter_context(_shared_connection(host))
+            with holding_signals():
+                socket = resources.enter_context(_shared_connection(host))
             self._ssh += ["-S", str(socket), "-o", "ControlMaster=auto", "-o", "ControlPersist=60"]
 
     def programs(self, names: Sequence[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pickle
 import signal
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from typing import IO, Any, TypeVar
 
 from .. import scratch
-from ..cleanup import cleaning_up
+from ..cleanup import cleaning_up, holding_signals
 from ..errors import OnnxfixError
 from .server import Unavailable, WarmUp, run_on_server
 from .task import ERRNO_OF_STATUS, Files, perform_from_standard_streams, python_command, write_request
@@ -60,10 +61,13 @@ def run_in_child(function: Callable[..., Result], *args: Any, timeout: float, wa
 def _run_afresh(files: Files, timeout: float) -> int | None:
     """The exit status of a new interpreter that makes the call, or None if it ran out of time."""
     command = python_command(perform_from_standard_streams)
-    process = subprocess.Popen(
-        command, stdin=files.request, stdout=files.answer, stderr=files.log, start_new_session=True
-    )
-    with process, cleaning_up(process.kill, f"kill -KILL {process.pid}"):
+    with contextlib.ExitStack() as stack:
+        with holding_signals():
+            process = subprocess.Popen(
+                command, stdin=files.request, stdout=files.answer, stderr=files.log, start_new_session=True
+            )
+            stack.enter_context(process)
+            stack.enter_context(cleaning_up(process.kill, f"kill -KILL {process.pid}"))
         try:
             return process.wait(timeout)
         except subprocess.TimeoutExpired:
