@@ -2,6 +2,7 @@
 
 The errors of different layers add up roughly as squares do. So it halves the run of layers that strays most by itself,
 until short runs explain the excess or the trials are spent. Then it gives up the worst runs, as few as will do.
+The halving is done on the input that strays most, and what is given up must do for all inputs.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from .simulation import LIMIT
+from .simulation import LIMIT, Simulator, Straying
 
 _AIM = 0.7 * LIMIT  # leaves room for other inputs
 _MOST_TRIALS = 40  # a count, not a time, so that every machine decides alike
@@ -24,17 +25,18 @@ class _Run(NamedTuple):
     layers: Sequence[str]
 
 
-def to_blame(layers: Sequence[str], error_of: Callable[[set[str]], float], costs: Mapping[str, float]) -> list[str]:
+def to_blame(layers: Sequence[str], simulator: Simulator, straying: Straying, costs: Mapping[str, float]) -> list[str]:
     """Of the `layers` in FP16, in the graph's order, those to keep in FP32. `costs` add up to about 1."""
 
     def measured(part: Sequence[str]) -> _Run:
-        return _Run(error_of(set(part)), sum(costs[layer] for layer in part), part)
+        error = simulator.trial(set(part), only_run=straying.worst_run).worst
+        return _Run(error, sum(costs[layer] for layer in part), part)
 
     runs = _split(layers, measured)
     runs.sort(key=lambda run: run.error * run.error / run.cost, reverse=True)
 
     def is_enough(count: int) -> bool:
-        return error_of({layer for run in runs[count:] for layer in run.layers}) <= _AIM
+        return simulator.trial({layer for run in runs[count:] for layer in run.layers}).worst <= _AIM
 
     count = bisect_left(range(len(runs)), True, lo=1, key=is_enough)
     return [layer for run in runs[:count] for layer in run.layers]

@@ -24,6 +24,12 @@ def not_converted(cause: str) -> Finding:
     return _finding(CONVERSION, "error", message, f"{_GIVE_INPUTS} Or build it in FP32.")
 
 
+def mostly_fp32(share: float, is_seeded: bool) -> Finding:
+    message = f"Only {share:.0%} of the multiply-adds can be in FP16, so the engine gains little over FP32."
+    advice = "Real data may allow more: pass `--inputs`." if is_seeded else "The result says what stays FP32, and why."
+    return _finding(CONVERSION, "warning", message, advice)
+
+
 def not_measured(cause: str) -> Finding:
     message = f"FP16 may overflow unseen, since the model does not run to be measured: {cause}."
     return _finding(ACCURACY, "warning", message, _GIVE_INPUTS)

@@ -9,6 +9,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
+from .. import ops
 from ..engine.context import Context
 from ..facts import refresh
 from ..facts.cost import Sizes
@@ -29,6 +30,8 @@ from .pins import can_pin, computes_sizes, name_for_flags
 from .retyping import HalfWeights, retyped
 from .samples import shapes_of
 from .simulation import LIMIT, Simulator, Straying
+
+_WORTH_FP16 = 10**8  # multiply-adds. A smaller model is about as quick in FP32
 
 
 @dataclass
@@ -60,7 +63,7 @@ class _Lowering:
             measured = measure(self._model, self._settings, self._weights)
             needs = Needs(self._model, self._layers, measured, self._settings.inputs is not None)
             self._kept = needs.to_convert() if self._converts else needs.to_pin() if self._can_keep else {}
-            simulator = Simulator(measured, self._weights, self._cast_io)
+            simulator = Simulator(measured, self._weights, self._cast_io, self._multiply_adds(measured).total())
             model, straying = self._settle(measured, simulator)
             accuracy = self._accuracy(measured, straying, simulator, needs)
             found = self._judge(straying, measured, simulator, needs)
@@ -68,7 +71,7 @@ class _Lowering:
             lowered = self._unmeasured(str(error).rstrip(". "))
             return replace(lowered, verification=Verification("not verified", f"onnxruntime cannot run it: {error}"))
         lowered = self._with_record(model, accuracy)
-        lowered.findings += found
+        lowered.findings += found + self._if_mostly_fp32(accuracy, measured)
         lowered.verification = Verification("verified", "in FP16", lowered.accuracy.runs, straying.differences)
         if straying.worst > LIMIT:
             lowered.verification = replace(lowered.verification, status="not verified", message="in FP16 it strays")
@@ -83,24 +86,23 @@ class _Lowering:
 
     def _settle(self, measured: Measurement, simulator: Simulator) -> tuple[Model, Straying]:
         """Keep more layers in FP32 until the outputs are close enough. Returns the model to write."""
-        model = self._legal_model()
-        straying = simulator.first_trial(
-            self._half(), self._settings.inputs is None, self._multiply_adds(measured).total()
-        )
+        model, is_seeded = self._legal_model(), self._settings.inputs is None
+        straying = simulator.first_trial(self._half(), is_seeded)
         can_blame = self._can_keep and not simulator.is_unstable
-        while straying.worst > LIMIT and can_blame and (blamed := self._blamed(measured, simulator)):
+        while straying.worst > LIMIT and can_blame and (blamed := self._blamed(measured, simulator, straying)):
             reason = f"in FP16 it makes '{straying.worst_tensor}' {findings.how_far(straying.worst)}"
             self._kept |= dict.fromkeys(blamed, reason)
             model = self._legal_model()
-            straying = simulator.trial(self._half())
+            on_more = simulator.on_more_inputs(self._half()) if is_seeded else None
+            straying = on_more or simulator.trial(self._half())
         return model, straying
 
-    def _blamed(self, measured: Measurement, simulator: Simulator) -> list[Layer]:
+    def _blamed(self, measured: Measurement, simulator: Simulator, straying: Straying) -> list[Layer]:
         half, ran = self._half(), set(map(key_of, measured.model.graph.walk()))
         layers = {each.key: each for each in self._layers if each.key in half & ran and not is_float_cast(each.node)}
         work = self._multiply_adds(measured)
         costs = {key: work[layer.node] / max(work.total(), 1) + 0.1 / len(layers) for key, layer in layers.items()}
-        blamed = to_blame(list(layers), lambda keys: simulator.trial(keys).worst, costs) if layers else []
+        blamed = to_blame(list(layers), simulator, straying, costs) if layers else []
         return [layers[key] for key in blamed]
 
     def _legal_model(self) -> Model:
@@ -141,7 +143,7 @@ class _Lowering:
         return Accuracy(
             "converted" if self._converts else "simulated",
             "seeded inputs" if self._settings.inputs is None else "given inputs",
-            tuple(map(shapes_of, measured.feeds)),
+            tuple(map(shapes_of, simulator.feeds)),
             tuple(OutputError(name, share) for name, share in straying.outputs.items()),
             in_half / work.total() if work.total() else None,
             self._kept_nodes(),
@@ -162,13 +164,21 @@ class _Lowering:
         if simulator.is_unstable:
             found.append(findings.unstable(straying))
         elif straying.worst > LIMIT:
-            blamed, is_seeded = self._blamed(measured, simulator), self._settings.inputs is None
+            blamed, is_seeded = self._blamed(measured, simulator, straying), self._settings.inputs is None
             finding = findings.strays(straying, blamed, needs, self._can_keep, is_seeded)
             if simulator.left_noise and math.isfinite(straying.worst):  # even FP32 strays on seeded inputs
                 finding = replace(finding, severity="warning")
             calm = simulator.on_calmer_inputs(self._half()) if is_seeded and finding.severity == "error" else None
             found.append(findings.unless_only_on_noise(finding, calm) if calm else finding)
         return found
+
+    def _if_mostly_fp32(self, accuracy: Accuracy, measured: Measurement) -> list[Finding]:
+        share = accuracy.fp16_share
+        if any(node.op in ops.QUANTIZED for node in self._model.graph.walk()):
+            return []  # what is not FP16 there is INT8
+        if share is None or share >= 0.5 or self._multiply_adds(measured).total() < _WORTH_FP16:
+            return []
+        return [findings.mostly_fp32(share, is_seeded=self._settings.inputs is None)]
 
     def _unmeasured(self, cause: str) -> Lowered:
         accuracy = Accuracy("converted" if self._converts else "simulated", "nothing", message=cause)

@@ -24,7 +24,7 @@ def requantization_error(original: Model, repaired: Model, settings: Settings) -
             errors, message = _errors(original, repaired, feeds, spill), ""
             is_guess = settings.inputs is None and not original.stated.ranges
             if is_guess and any(each.share > FAR_OFF for each in errors):
-                errors = _errors(original, repaired, [calmer(feed) for feed in feeds], spill)
+                errors = _errors(original, repaired, calmer(feeds), spill)
                 message = "those lay between 0 and 1, as on noise it strays far, so check it with `--inputs`"
         except DoesNotRun as error:
             return Accuracy("requantized", "nothing", message=str(error))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,8 @@ from ..verify.interface import inputs_of
 from ..verify.nms_plugins import has_reference
 from ..verify.runtime import DoesNotRun
 from .running import Arrays
+
+_MOST_SIZES = 16  # the pads of a tensor of the highest rank
 
 
 def runnable_part(model: Model) -> Model:
@@ -94,19 +97,45 @@ def shapes_of(feed: Arrays) -> dict[str, Shape]:
     return {name: array.shape for name, array in feed.items() if isinstance(array, np.ndarray)}
 
 
-def calmer(feed: Arrays) -> Arrays:
-    """The feed with numbers between 0 and 1 in place of its noise. A float mask stays."""
+def calmer(feeds: list[Arrays]) -> list[Arrays]:
+    """The feeds with numbers between 0 and 1 in place of their noise. A float mask stays."""
     rng = np.random.default_rng(0)
-    noisy = {name: old for name, old in feed.items() if _is_float(old) and not np.isin(old, (0, 1)).all()}
-    return feed | {name: np.array(rng.random(old.shape), old.dtype) for name, old in noisy.items()}
+
+    def calm(old: Any) -> Any:
+        return np.array(rng.random(old.shape), old.dtype) if is_float_array(old) and not _is_mask(old) else old
+
+    return [{name: calm(old) for name, old in feed.items()} for feed in feeds]
+
+
+def reshuffled(feed: Arrays, count: int) -> list[Arrays]:
+    """Up to `count` more feeds like this one. Each input has its own values in another order, so it keeps its range."""
+    arrays = {name: old for name, old in feed.items() if isinstance(old, np.ndarray)}
+    data = {name: old for name, old in arrays.items() if _is_data(old)}
+    if not data:
+        return []
+    rng, size = np.random.default_rng(0), sum(old.nbytes for old in arrays.values())
+    count = min(count, MAX_RUN_BYTES // size)
+    return [feed | {name: rng.permuted(old) for name, old in data.items()} for _ in range(count)]
+
+
+def _is_data(values: np.ndarray) -> bool:
+    """Whether their order is free. That of a mask is not, nor that of a few integers, which may be sizes."""
+    is_free = values.dtype.kind == "f" or (values.dtype.kind in "iu" and values.size > _MOST_SIZES)
+    return is_free and values.size > 1 and not _is_mask(values)
+
+
+def _is_mask(values: np.ndarray) -> bool:
+    return bool(np.isin(values, (0, 1)).all())
 
 
 def rounded(feed: Arrays) -> Arrays:
     with np.errstate(over="ignore"):
-        return {name: old.astype(np.float16).astype(old.dtype) if _is_float(old) else old for name, old in feed.items()}
+        return {
+            name: old.astype(np.float16).astype(old.dtype) if is_float_array(old) else old for name, old in feed.items()
+        }
 
 
-def _is_float(fed: object) -> bool:
+def is_float_array(fed: object) -> bool:
     return isinstance(fed, np.ndarray) and fed.dtype.kind == "f"
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +16,7 @@ from ..verify.runtime import DoesNotRun
 from .measuring import Measurement, measure_on
 from .retyping import HalfWeights, retyped
 from .running import Arrays, run
-from .samples import calmer, rounded
+from .samples import calmer, is_float_array, reshuffled, rounded
 from .steps import expose, feed_results
 
 LIMIT = 0.01  # of an output's largest magnitude
@@ -27,6 +26,10 @@ _FEW, _NOT_FAR = 0.02, 0.05  # that share of an output's values, off by this sha
 _AMPLIFIED = 4 * 2.0**-11  # four times what rounding does to an input
 _MUCH_WORK = 10**9  # multiply-adds. A smaller model loses little in FP32, so it is held to the limit anyway
 
+# From one seeded input to the next, the error of one model varies about threefold.
+_CLOSE = LIMIT / 3
+_MORE_RUNS, _MORE_RUNS_OF_MUCH_WORK = 7, 3
+
 
 @dataclass(frozen=True)
 class Straying:
@@ -34,6 +37,7 @@ class Straying:
     judged: Mapping[str, float]  # the outputs, and what the steps read and give, where those were held
     differences: tuple[OutputDifference, ...]  # of the float outputs, in absolute terms
     spread: float  # the largest share of a judged tensor's values that stray beyond the limit
+    worst_run: int  # the index of the feed on which it strays most
 
     @property
     def worst(self) -> float:
@@ -45,11 +49,17 @@ class Straying:
 
 
 class Simulator:
-    def __init__(self, measured: Measurement, weights: HalfWeights, cast_io: bool) -> None:
+    def __init__(self, measured: Measurement, weights: HalfWeights, cast_io: bool, multiply_adds: int) -> None:
         self._measured, self._weights, self._cast_io = measured, weights, cast_io
+        self._is_large = multiply_adds >= _MUCH_WORK
+        self._first_runs: int | None = None  # how many feeds there were before `on_more_inputs`
         self.holds_steps = False  # whether it goes on from FP32's result at each step
         self.left_noise = False  # whether calmer inputs have replaced the seeded ones
         self.is_unstable = False  # whether only a few values stray, on seeded inputs that unsettle FP32 too
+
+    @property
+    def feeds(self) -> list[Arrays]:
+        return self._measured.feeds
 
     @property
     def caveats(self) -> str:
@@ -61,13 +71,31 @@ class Simulator:
         }
         return "; ".join(text for text, applies in caveats.items() if applies)
 
-    def first_trial(self, half: Collection[str], is_seeded: bool, multiply_adds: int) -> Straying:
-        """Where the model strays too far, it first rules out two causes that are no layer's fault."""
+    def first_trial(self, half: Collection[str], is_seeded: bool) -> Straying:
         straying = self._holding_steps_if_better(half)
-        if not (is_seeded and LIMIT < straying.worst < math.inf):
+        if not is_seeded:
+            return straying
+        straying = self._excusing_noise(straying, half)
+        is_in_doubt = self.left_noise or straying.worst > _CLOSE
+        is_decided = self.is_unstable or math.isinf(straying.worst)
+        if is_in_doubt and not is_decided and (on_more := self.on_more_inputs(half)):
+            return self._excusing_noise(on_more, half)
+        return straying
+
+    def on_more_inputs(self, half: Collection[str]) -> Straying | None:
+        """Go on with several seeded inputs, since one may pass by luck. None where that is done, or can't be."""
+        if self._first_runs is not None:
+            return None
+        self._first_runs = len(self.feeds)
+        more = reshuffled(self.feeds[0], _MORE_RUNS_OF_MUCH_WORK if self._is_large else _MORE_RUNS)
+        return self._go_over_to([*self.feeds, *more], half) if more else None
+
+    def _excusing_noise(self, straying: Straying, half: Collection[str]) -> Straying:
+        """Where the model strays too far, rule out that the noise is to blame, and no layer."""
+        if not LIMIT < straying.worst < math.inf:
             return straying
         sway = self.trial((), rounds_inputs=True).worst  # of the FP32 model itself
-        may_excuse = sway > _AMPLIFIED and multiply_adds >= _MUCH_WORK
+        may_excuse = sway > _AMPLIFIED and self._is_large
         if sway > LIMIT and not (may_excuse and _only_a_few(straying)):
             straying = self.on_calmer_inputs(half) or straying
         self.is_unstable = may_excuse and _only_a_few(straying)
@@ -75,15 +103,22 @@ class Simulator:
 
     def on_calmer_inputs(self, half: Collection[str]) -> Straying | None:
         """Go over to seeded inputs between 0 and 1, as many images are. None where that is done, or can't be."""
-        model = self._measured.model
-        if self.left_noise or model.stated.ranges:
+        if self.left_noise or self._measured.model.stated.ranges:
             return None
-        with suppress(DoesNotRun):
-            feeds = [calmer(feed) for feed in self._measured.feeds]
-            measured = replace(measure_on(model, feeds, self._weights), skips_blanks=self._measured.skips_blanks)
-            self._measured, self.left_noise = measured, True
+        straying = self._go_over_to(calmer(self.feeds), half)
+        self.left_noise = straying is not None
+        return straying
+
+    def _go_over_to(self, feeds: list[Arrays], half: Collection[str]) -> Straying | None:
+        """Measure on these from now on. None, and no change, where the model does not run on them."""
+        before = self._measured, self.holds_steps
+        try:
+            measured = measure_on(self._measured.model, feeds, self._weights)
+            self._measured = replace(measured, skips_blanks=self._measured.skips_blanks)
             return self._holding_steps_if_better(half)
-        return None
+        except DoesNotRun:
+            self._measured, self.holds_steps = before
+            return None
 
     def _holding_steps_if_better(self, half: Collection[str]) -> Straying:
         self.holds_steps = False
@@ -95,27 +130,43 @@ class Simulator:
         self.holds_steps = held.worst < free.worst
         return held if self.holds_steps else free
 
-    def trial(self, half: Collection[str], rounds_inputs: bool = False) -> Straying:
+    def trial(self, half: Collection[str], rounds_inputs: bool = False, only_run: int | None = None) -> Straying:
         """With the layers of these keys in FP16. Raises `DoesNotRun`."""
         measured = self._measured
+        indices = range(len(measured.feeds)) if only_run is None else [only_run]
+        results = [measured.results[index] for index in indices]
         model = retyped(measured.model, half, self._weights, self._cast_io)
-        feeds = [rounded(feed) if rounds_inputs else feed for feed in measured.feeds]
+        feeds = [rounded(self.feeds[index]) if rounds_inputs else self.feeds[index] for index in indices]
         names = [value.name for value in model.graph.outputs]
         if self.holds_steps:
             expose(model.graph, measured.steps)
             held = feed_results(model, measured.steps)
-            pairs = zip(feeds, measured.results, strict=True)
+            pairs = zip(feeds, results, strict=True)
             feeds = [feed | {new: result[old] for new, old in held.items()} for feed, result in pairs]
-        runs = list(zip(measured.results, run(model, feeds, self._weights.spill), strict=True))
-        outputs = {name: max(share_off(old[name], new[name]) for old, new in runs) for name in names}
+        runs = list(zip(results, run(model, feeds, self._weights.spill), strict=True))
+        at_outputs = [
+            {name: self._output_off(index, name, new[name]) for name in names}
+            for index, (_, new) in zip(indices, runs, strict=True)
+        ]
         at_steps = [self._judge_steps(old, new) if self.holds_steps else {} for old, new in runs]
-        judged = outputs | {name: max(each[name] for each in at_steps) for name in at_steps[0]}
+        of_runs = [first | second for first, second in zip(at_outputs, at_steps, strict=True)]
+        outputs, judged = _largest(at_outputs), _largest(of_runs)
+        worst_run = indices[np.argmax([max(shares.values(), default=0) for shares in of_runs])]
         floats = [value.name for value in measured.model.graph.outputs if value.dtype in FLOATS]
         sizes = {name: _magnitude(runs[0][0][name]) for name in floats}
         differences = (OutputDifference(name, outputs[name] * size, LIMIT * size) for name, size in sizes.items())
         beyond = [name for name, share in judged.items() if share > LIMIT]
         spread = max((_spread(old.get(name), new.get(name)) for name in beyond for old, new in runs), default=0)
-        return Straying(outputs, judged, tuple(differences), spread)
+        return Straying(outputs, judged, tuple(differences), spread, worst_run)
+
+    def _output_off(self, run_index: int, name: str, actual: Any) -> float:
+        """A lone logit is near 0 on one of many inputs. So in the added runs, its magnitude is at least the first's."""
+        first, expected = self._measured.results[0][name], self._measured.results[run_index][name]
+        share = share_off(expected, actual)
+        is_added = self._first_runs is not None and run_index >= self._first_runs
+        if not (is_added and is_float_array(expected) and math.isfinite(share) and share):
+            return share
+        return share * _magnitude(expected) / max(_magnitude(expected), _magnitude(first))
 
     def _judge_steps(self, old: Arrays, new: Arrays) -> dict[str, float]:
         shares: dict[str, float] = {}
@@ -142,12 +193,16 @@ def share_off(expected: Any, actual: Any) -> float:
     return error / magnitude if magnitude else math.inf if error else 0.0
 
 
+def _largest(of_runs: list[dict[str, float]]) -> dict[str, float]:
+    return {name: max(shares[name] for shares in of_runs) for name in of_runs[0]}
+
+
 def _only_a_few(straying: Straying) -> bool:
     return LIMIT < straying.worst <= _NOT_FAR and straying.spread <= _FEW
 
 
 def _spread(expected: Any, actual: Any) -> float:
-    if not isinstance(expected, np.ndarray) or expected.dtype.kind != "f" or expected.shape != np.shape(actual):
+    if not is_float_array(expected) or expected.shape != np.shape(actual):
         return 1
     close = np.isclose(expected, actual, rtol=0, atol=LIMIT * _magnitude(expected), equal_nan=True)
     return np.count_nonzero(~close) / max(expected.size, 1)

@@ -17,7 +17,7 @@ HALF_SHARE = 1e-2  # for floats of 16 bits or fewer
 FRAMEWORK_SHARE = 1e-3  # another library's kernels, perhaps on a GPU
 
 _MASKED = -1e9  # exporters write this or less for -Inf, and it would widen the tolerance to anything
-_BLOCK = 1 << 20  # values compared at a time
+_BLOCK = 1 << 16  # values compared at a time: they stay in the cache
 
 
 class _Unlike(Exception):

@@ -6,6 +6,7 @@ import pytest
 from onnx import TensorProto
 
 import onnxfix
+from onnxfix.precision.samples import reshuffled
 from tests.support import fed_inputs, feed, model, ops, random, repair, run
 
 from .rounding import in_half, straying
@@ -84,6 +85,29 @@ def test_the_layers_to_blame_for_a_cancellation_are_found():
     assert in_half(after) == ["MatMul", "MatMul"] and accuracy.fp16_share > 0.98
     assert "stray" in reasons(accuracy)["Add"] and ops(after).count("Cast") == 4
     assert straying(proto, after, feed(proto))[0] < 0.01
+
+
+@pytest.mark.parametrize("seed", [0, 9])
+def test_a_first_input_that_passes_by_luck_does_not_decide(seed):
+    text = "(float[1,64] x) => (float[1,2] y) { h = MatMul(x, w) a = Add(h, offset) y = Sub(a, offset) }"
+    proto = model(text, w=random(64, 2, seed=seed) / 8, offset=40.0)
+    accuracy, after = converted(proto)
+    assert in_half(after) == ["MatMul"] and len(accuracy.runs) == 8
+    assert max(straying(proto, after, {"x": random(1, 64, seed=unseen)})[0] for unseen in range(50, 58)) < 0.01
+
+
+def test_one_input_is_enough_for_an_error_far_below_the_limit():
+    assert len(converted(layers())[0].runs) == 1
+
+
+def test_more_inputs_keep_their_masks_sizes_and_values():
+    first = {"x": random(4, 8), "ids": np.arange(32), "mask": np.int64([1] * 20 + [0] * 12), "size": np.int64([3, 7])}
+    more = reshuffled(first, 3)
+    assert len({each["x"].tobytes() for each in [first, *more]}) == 4
+    for each in more:
+        assert each["mask"] is first["mask"] and each["size"] is first["size"]
+        assert sorted(each["x"].flat) == sorted(first["x"].flat) and sorted(each["ids"]) == list(range(32))
+    assert reshuffled({"mask": first["mask"]}, 3) == []
 
 
 def test_an_epsilon_does_not_vanish():
@@ -168,6 +192,22 @@ def test_a_few_stray_values_that_only_noise_shows_do_not_cost_a_large_model_its_
 def test_a_small_model_and_the_users_inputs_are_held_to_the_limit(rows, options):
     accuracy, _ = converted(on_a_knifes_edge(rows), "11.1", **options)
     assert accuracy.fp16_share == 0 and accuracy.errors[0].share < 0.01
+
+
+@pytest.mark.parametrize("trt", ["11.1", "8.6"])
+@pytest.mark.parametrize(("rows", "warnings"), [(256, ["fp16-conversion"]), (16, [])])
+def test_an_engine_that_would_be_mostly_fp32_is_a_warning_unless_it_is_tiny(trt, rows, warnings):
+    result, _ = repair(on_a_knifes_edge(rows), trt, precision="fp16")
+    assert result.ok and result.accuracy.fp16_share == 0
+    assert [finding.rule for finding in result.remaining] == warnings
+
+
+def test_a_quantized_model_is_not_called_mostly_fp32():
+    text = """(float[256,1024] x) => (float[256,1024] y) { q = QuantizeLinear(x, scale, zero)
+        d = DequantizeLinear(q, scale, zero) v = DequantizeLinear(w, scale, zero) y = MatMul(d, v) }"""
+    proto = model(text, w=(20 * random(1024, 1024)).astype(np.int8), scale=0.05, zero=np.int8(0))
+    result, _ = repair(proto, "11.1", precision="fp16")
+    assert result.accuracy.fp16_share == 0 and not result.remaining
 
 
 def test_a_detector_that_finds_nothing_in_noise_is_judged_by_its_logits():

@@ -74,6 +74,13 @@ def test_a_loss_of_digits_names_its_node_where_it_cannot_be_pinned():
     assert repair(proto, "8.4", precision="fp16")[0].accuracy.errors[0].share < 0.01
 
 
+@pytest.mark.parametrize("seed", [1, 9, 10, 11])
+def test_a_lone_logit_that_is_near_zero_on_one_of_the_inputs_is_no_alarm(seed):
+    text = "(float[1,64] x) => (float[1,1] y) { h = MatMul(x, w) a = Add(h, offset) y = Sub(a, offset) }"
+    result, _ = repair(model(text, w=random(64, 1, seed=seed) / 8, offset=10.0), "8.2", precision="fp16")
+    assert len(result.accuracy.runs) == 8 and not result.remaining
+
+
 def test_a_close_call_at_a_ranking_is_no_fault():
     proto = model("(float[1,4000] x) => (float[1,300] v, int64[1,300] i) { s = Sigmoid(x) v, i = TopK(s, k) }", k=[300])
     result, _ = repair(proto, "8.2", precision="fp16", inputs={"x": random(1, 4000)}, cast_io=True)
