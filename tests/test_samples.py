@@ -56,6 +56,12 @@ def test_faster_rcnn_keeps_blockers_and_each_has_a_next_step():
     assert left and all(finding["advice"] for finding in left)
 
 
+def test_faster_rcnn_is_not_told_of_nms_which_declines_it():
+    findings = onnxfix(f"check {sample('faster_rcnn')} --trt 8.2 --format json").json["findings"]
+    advice = [finding["advice"] for finding in findings if finding["severity"] == "error"]
+    assert any("--cut" in text for text in advice) and not any("--nms" in text for text in advice)
+
+
 @pytest.mark.parametrize("trt", ["7.1", "8.2"])
 def test_the_shape_and_the_cut_that_faster_rcnn_is_told_of_repair_it(trt):
     line = f"{sample('faster_rcnn')} --trt {trt} --shape images=1x3x224x224"

@@ -58,8 +58,8 @@ def _with_facts(proto: onnx.ModelProto, names: Sequence[str]) -> tuple[Model, li
     return model, crossing, behind
 
 
-def cut(proto: onnx.ModelProto, names: Sequence[str]) -> tuple[onnx.ModelProto, onnx.ModelProto, list[int]]:
-    """The model up to the named tensors, the rest, and the index that each node of the first part had in the whole.
+def first_part(proto: onnx.ModelProto, names: Sequence[str]) -> tuple[onnx.ModelProto, list[int]]:
+    """The model up to the named tensors, and the index that each of its nodes had in the whole.
 
     Whatever else the rest needs becomes an output too.
     """
@@ -67,7 +67,12 @@ def cut(proto: onnx.ModelProto, names: Sequence[str]) -> tuple[onnx.ModelProto, 
     late = {value for node in behind for value in node.outputs}
     head.graph.outputs = list(dict.fromkeys([*crossing, *(v for v in head.graph.outputs if v not in late)]))
     prune(head.graph)
+    positions = [node.origin.index for node in head.graph.nodes if node.origin]
+    return export_model(head, numpy_helper.from_array), positions
 
+
+def rest_for_host(proto: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:
+    """What follows `first_part`."""
     rest, crossing, behind = _with_facts(proto, names)
     late = {value for node in behind for value in node.outputs}
     graph = rest.graph
@@ -83,8 +88,7 @@ def cut(proto: onnx.ModelProto, names: Sequence[str]) -> tuple[onnx.ModelProto, 
     graph.inputs = [value for value in (*crossing, *graph.inputs) if value in used]
     for value in crossing:
         value.is_input = True
-    positions = [node.origin.index for node in head.graph.nodes if node.origin]
-    return export_model(head, numpy_helper.from_array), export_model(rest, numpy_helper.from_array), positions
+    return export_model(rest, numpy_helper.from_array)
 
 
 def host_share_of_cut(proto: onnx.ModelProto, names: Sequence[str]) -> HostShare:

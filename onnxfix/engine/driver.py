@@ -113,7 +113,8 @@ class Driver:
             problems = ctx.model_problems(rule)
             self.remaining += problems
             is_selected = not ctx.options.select or rule.id in ctx.options.select
-            if rule.fix_model and is_selected and rule not in self.broken and any(map(ctx.wants_fixed, problems)):
+            is_wanted = any(ctx.wants_fixed(problem) and not problem.declined for problem in problems)
+            if rule.fix_model and is_selected and is_wanted and rule not in self.broken:
                 try:
                     messages = list(rule.fix_model(ctx))
                 except OnnxfixError:

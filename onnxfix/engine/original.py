@@ -22,7 +22,7 @@ from ..targets import Target
 from ..targets.sharing import SharedResult
 from .context import Context, Measured
 from .cut_choice import has_size_from_data
-from .cutting import cut
+from .cutting import first_part
 from .dead_layers import without_dead_layers
 from .example_shapes import candidates
 from .problem import Problem
@@ -114,7 +114,7 @@ class Original:
 
     def up_to(self, names: Sequence[str]) -> Original:
         """The part that `--cut` at these tensors would leave to TensorRT."""
-        head, _, kept = cut(self.model.proto, names)
+        head, kept = first_part(self.model.proto, names)
         positions = [self._positions[index] for index in kept] if self._positions else kept
         return Original(head, replace(self.options, cut=tuple(names)), positions, measured=self.measured)
 

@@ -14,7 +14,7 @@ from ..model.dims import shape_text
 from ..model.stated import Stated
 from ..settings import NamedShape, Settings, Shape
 from .batch import Batch, give_batch
-from .cutting import cut
+from .cutting import first_part, rest_for_host
 from .interface import pin_shapes
 from .values import with_values
 
@@ -47,7 +47,8 @@ def prepare(source: reader.Source, settings: Settings) -> Prepared:
     positions = batch.positions if batch else None
     if not settings.cut:
         return Prepared(whole, whole, source, stated, pinned, None, positions, batch)
-    head, rest, kept = cut(whole, settings.cut)
+    head, kept = first_part(whole, settings.cut)
+    rest = rest_for_host(whole, settings.cut)
     positions = [positions[index] for index in kept] if positions else kept
     return Prepared(head, whole, source, stated, pinned, rest, positions, batch)
 

@@ -18,6 +18,7 @@ from .problem import Problem, Remedy
 from .values import switches
 
 _MOST_TRIALS = 6
+_NMS = "nms"  # the rule
 
 
 class Repaired(Protocol):
@@ -49,6 +50,8 @@ def trials(original: Original, outcome: Repaired, repair: Callable[[Original], R
             options, outcome = following, repair(original.under(following))
         except OnnxfixError:  # the guess contradicts what the model records
             break
+        if not original.options.nms and any(problem.rule == _NMS for problem in outcome.errors):
+            continue  # --nms has declined, so it is no advice, unless the next flag changes that
         places = _places(outcome.errors)
         if len(places) < len(best) or (best - places and not found):
             best = places

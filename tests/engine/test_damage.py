@@ -6,7 +6,7 @@ import pytest
 from onnx.numpy_helper import from_array
 
 import onnxfix
-from onnxfix.engine.cutting import cut
+from onnxfix.engine.cutting import first_part, rest_for_host
 from tests.support import assert_declined, assert_repaired, assert_same_outputs, feed, model, ops, random, repair, run
 
 
@@ -161,7 +161,7 @@ def test_a_cut_does_not_compute_a_tensor_again_for_its_fixed_size():
     text = """(float[2,4] x) => (float[2,2] y) {
         a, b = Split<axis=1>(x) s = Shape(b) r = Relu(a) y = Reshape(r, s) }"""
     proto = model(text)
-    head, rest, _ = cut(proto, ["a"])
+    head, rest = first_part(proto, ["a"])[0], rest_for_host(proto, ["a"])
     onnx.checker.check_model(rest, full_check=True)
     arrays = feed(proto)
     np.testing.assert_array_equal(run(rest, {"a": run(head, arrays)[0]}), run(proto, arrays))
