@@ -151,9 +151,12 @@ class Run:
             self._require_on_other_platform(self._as_it_came.model, was_repaired=False)
         return report
 
-    def check_all_releases(self) -> list[Report]:
-        """What `check` gives for each release in turn, whichever one the request names."""
-        return list(map(self._checked, Verdict.of_each(self._original(self._settings), all_targets())))
+    def check_all_releases(self, with_trials: bool = True) -> list[Report]:
+        """What `check` gives for each release in turn, whichever one the request names.
+
+        Without trials, the verdicts are the same, but the advice names no flag or cut that was tried.
+        """
+        return list(map(self._checked, Verdict.of_each(self._original(self._settings), all_targets(), with_trials)))
 
     def _checked(self, verdict: Verdict) -> Report:
         report, ignored = self._report(verdict), self._settings.ignore

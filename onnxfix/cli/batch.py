@@ -110,7 +110,7 @@ class Batch:
                 jobs.append(Job(self.command, request, sketch=self.format == "html"))
             if _for_all_releases(settings) or self.format == "html":
                 any_release = replace(settings, trt=all_targets()[0].name, jetpack=None, deepstream=None)
-                survey.append(Job("survey", Request.of(model, any_release)))
+                survey.append(Job("survey", Request.of(model, any_release), shows_advice=self.format == "json"))
         return jobs, survey
 
     def _outcomes(self, models: Sequence[str], jobs: Sequence[Job], survey: Sequence[Job]) -> list[Outcome]:

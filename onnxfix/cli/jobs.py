@@ -28,6 +28,7 @@ class Job:
     command: str  # "check", "repair", or "survey" for a check on every release
     request: Request
     sketch: bool = False  # for the pictures of an HTML report
+    shows_advice: bool = True  # a table of releases does not, which spares its survey the trials
 
     @property
     def model(self) -> str:
@@ -53,7 +54,7 @@ def _run(job: Job) -> Outcome:
             fork_server(_load_onnxruntime if _will_run_model(job.request.settings) else None)
         run = Run(job.request, repairs=job.command == "repair")
         if job.command == "survey":
-            return Outcome(job.model, releases=run.check_all_releases())
+            return Outcome(job.model, releases=run.check_all_releases(with_trials=job.shows_advice))
         sketch = run.sketch() if job.sketch else None
         if job.command == "check":
             return Outcome(job.model, run.check(), sketch=sketch)

@@ -39,11 +39,11 @@ class Verdict:
         return cls(original, target, Plan(original, target), LaterReleases(original))
 
     @classmethod
-    def of_each(cls, original: Original, targets: Iterable[Target]) -> Iterator[Verdict]:
+    def of_each(cls, original: Original, targets: Iterable[Target], with_trials: bool) -> Iterator[Verdict]:
         """The findings and notes of `of`, for less work: releases that answer the rules alike share one plan."""
         shared, later = SharedResult[Plan](), LaterReleases(original)
         for target in targets:
-            plan = shared.get(target, lambda recorder: Plan(original, recorder))
+            plan = shared.get(target, lambda recorder: Plan(original, recorder, with_trials=with_trials))
             yield cls(original, target, plan, later)
 
     @cached_property

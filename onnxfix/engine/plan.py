@@ -74,6 +74,7 @@ class Plan:
         bugs = list({(bug.message, bug.place): bug for bug in self._bugs}.values())
         self.found += bugs + self.outcome.of_forcing
         self.outcome.remaining += bugs
+        self.with_trials = with_trials
         self.trials: list[Trial] = []
         if with_trials:
             self.trials = trials(original, self.outcome, lambda other: Plan(other, target, with_trials=False).outcome)

@@ -22,7 +22,7 @@ _MOST_CUTS = 3
 
 def way_out(original: Original, target: Target, plan: Plan) -> WayOut | None:
     """A cut comes last, since it gives work to the host."""
-    if not plan.outcome.errors:
+    if not (plan.with_trials and plan.outcome.errors):
         return None
     if trial := _first_complete(plan):
         return WayOut(trial.flags, trial.assumes)

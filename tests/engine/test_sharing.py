@@ -1,6 +1,7 @@
 """Releases share a run where they answer the rules alike, and each still gets exactly its own report."""
 
 import pickle
+import re
 
 import onnx
 import pytest
@@ -8,10 +9,13 @@ import pytest
 import onnxfix
 from onnxfix.api import Run
 from onnxfix.engine import findings
+from onnxfix.engine.original import Original
+from onnxfix.report.wording import release_rows
 from onnxfix.request import Request
 from onnxfix.settings import Settings
 from onnxfix.targets import all_targets, target
 from onnxfix.targets.sharing import SharedResult, naming
+from tests.cli.support import onnxfix as command
 from tests.support import SAMPLES, model
 
 MODELS = {
@@ -36,9 +40,24 @@ def test_the_reports_equal_those_of_separate_checks(name):
     assert pickle.loads(pickle.dumps(shared)) == shared
 
 
+@pytest.mark.parametrize("name", ["sizes from data", "needs --cast-io"])
+def test_the_table_of_releases_tries_no_flag_or_cut_and_json_does(name, tmp_path, monkeypatch):
+    tried, up_to, under = [], Original.up_to, Original.under
+    monkeypatch.setattr(Original, "up_to", lambda *arguments: tried.append("cut") or up_to(*arguments))
+    monkeypatch.setattr(Original, "under", lambda *arguments: tried.append("flag") or under(*arguments))
+    monkeypatch.chdir(tmp_path)
+    onnx.save(MODELS[name](), "m.onnx")
+    table = command("check m.onnx --trt all").out
+    assert not tried
+    command("check m.onnx --trt all --format json")
+    assert tried
+    for releases, state, _ in release_rows(on_all_releases(MODELS[name]())):
+        assert re.search(f"^{releases} +{state}", table, re.MULTILINE)
+
+
 def test_many_releases_take_over_a_run(monkeypatch):
     plans, plan = [], findings.Plan
-    monkeypatch.setattr(findings, "Plan", lambda *arguments: plans.append(None) or plan(*arguments))
+    monkeypatch.setattr(findings, "Plan", lambda *args, **keywords: plans.append(None) or plan(*args, **keywords))
     on_all_releases(MODELS["sample"]())
     assert 1 < len(plans) <= len(all_targets()) * 2 // 3
 
