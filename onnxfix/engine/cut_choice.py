@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
 from ..facts.cost import terms_per_sum
 from ..model import dtypes
 from ..model.dims import Dim, depends_on_data
 from ..model.graph import Graph, Node, Unknown, Value
-from .cutting import nodes_after, nodes_behind
+from .cutting import nodes_after
 
 _FURTHEST_BACK = 64  # nodes that the host takes on for the sake of one handier tensor
 
@@ -32,12 +32,37 @@ def cut_before(graph: Graph, blockers: Collection[Node]) -> list[Value]:
         return []
     # An output that needs nothing of the host stays in the engine.
     named += [value for value in graph.outputs if value.producer and value.producer not in host and value not in named]
-    behind = nodes_behind(graph, named)
-    for value in reversed(named):  # a cut also hands over whatever else the rest needs
+    return _fewest_names(graph, named)
+
+
+def _fewest_names(graph: Graph, named: list[Value]) -> list[Value]:
+    """Those that leave the same nodes behind the cut, since a cut also hands over whatever else the rest needs.
+
+    This is `nodes_behind` for many sets of names at once: a node is behind if it follows a name and feeds none.
+    """
+    follows = {value: frozenset([value]) for value in named}
+    feeds = dict(follows)
+    followed = {node: _spread(follows, node.reads(), node.outputs) for node in graph.nodes}
+    fed = {node: _spread(feeds, node.outputs, node.reads()) for node in reversed(graph.nodes)}
+    kinds = list({(followed[node], fed[node]) for node in graph.nodes})
+
+    def are_behind(names: list[Value]) -> list[bool]:
+        return [not before.isdisjoint(names) and after.isdisjoint(names) for before, after in kinds]
+
+    behind = are_behind(named)
+    for value in reversed(named):
         fewer = [other for other in named if other is not value]
-        if nodes_behind(graph, fewer) == behind:
+        if are_behind(fewer) == behind:
             named = fewer
     return named
+
+
+def _spread(names: dict[Value, frozenset[Value]], sources: Iterable[Value], to: Iterable[Value]) -> frozenset[Value]:
+    """Add the names that the sources have to those of other tensors, and return them."""
+    found = frozenset[Value]().union(*(names.get(value, ()) for value in sources))
+    for value in to:
+        names[value] = found.union(names.get(value, ()))
+    return found
 
 
 def with_followers(graph: Graph, nodes: Collection[Node]) -> set[Node]:
