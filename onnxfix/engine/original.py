@@ -54,7 +54,6 @@ class Original:
         refresh(self.model)
         self._positions = positions
         self._variants: dict[str, Original] = {}
-        self._latest_part: Original | None = None  # neighbouring releases mostly ask for the same cut
         self._found_once: dict[Rule, SharedResult] = defaultdict(SharedResult)
 
     def seen_by(self, target: Target) -> Model:
@@ -115,12 +114,9 @@ class Original:
 
     def up_to(self, names: Sequence[str]) -> Original:
         """The part that `--cut` at these tensors would leave to TensorRT."""
-        if self._latest_part is None or self._latest_part.options.cut != tuple(names):
-            head, kept = first_part(self.model.proto, names)
-            positions = [self._positions[index] for index in kept] if self._positions else kept
-            options = replace(self.options, cut=tuple(names))
-            self._latest_part = Original(head, options, positions, measured=self.measured)
-        return self._latest_part
+        head, kept = first_part(self.model.proto, names)
+        positions = [self._positions[index] for index in kept] if self._positions else kept
+        return Original(head, replace(self.options, cut=tuple(names)), positions, measured=self.measured)
 
 
 def _invalid_nodes(graph: Graph) -> int:

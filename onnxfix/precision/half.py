@@ -56,22 +56,25 @@ class _Lowering:
         self._layers, self._weights = layers_of(self._model.graph), HalfWeights(spill)
         self._converts, self._can_keep = target.has("strongly-typed"), target.has("fp32-layers")
         self._cast_io = self._converts and settings.cast_io and not settings.cut  # the rest takes the old types
+        self._is_seeded = settings.inputs is None
         self._kept: dict[Layer, str] = {}
+        self._work: Counter[Node] = Counter()  # each node's multiply-adds, at the sizes that were measured
 
     def run(self) -> Lowered:
         try:
             measured = measure(self._model, self._settings, self._weights)
-            needs = Needs(self._model, self._layers, measured, self._settings.inputs is not None)
+            self._work = self._multiply_adds(measured)
+            needs = Needs(self._model, self._layers, measured, not self._is_seeded)
             self._kept = needs.to_convert() if self._converts else needs.to_pin() if self._can_keep else {}
-            simulator = Simulator(measured, self._weights, self._cast_io, self._multiply_adds(measured).total())
+            simulator = Simulator(measured, self._weights, self._cast_io, self._work.total())
             model, straying = self._settle(measured, simulator)
-            accuracy = self._accuracy(measured, straying, simulator, needs)
+            accuracy = self._accuracy(straying, simulator, needs)
             found = self._judge(straying, measured, simulator, needs)
         except DoesNotRun as error:
             lowered = self._unmeasured(str(error).rstrip(". "))
             return replace(lowered, verification=Verification("not verified", f"onnxruntime cannot run it: {error}"))
         lowered = self._with_record(model, accuracy)
-        lowered.findings += found + self._if_mostly_fp32(accuracy, measured)
+        lowered.findings += found + self._if_mostly_fp32(accuracy.fp16_share)
         lowered.verification = Verification("verified", "in FP16", lowered.accuracy.runs, straying.differences)
         if straying.worst > LIMIT:
             lowered.verification = replace(lowered.verification, status="not verified", message="in FP16 it strays")
@@ -86,22 +89,22 @@ class _Lowering:
 
     def _settle(self, measured: Measurement, simulator: Simulator) -> tuple[Model, Straying]:
         """Keep more layers in FP32 until the outputs are close enough. Returns the model to write."""
-        model, is_seeded = self._legal_model(), self._settings.inputs is None
-        straying = simulator.first_trial(self._half(), is_seeded)
+        model = self._legal_model()
+        straying = simulator.first_trial(self._half(), self._is_seeded)
         can_blame = self._can_keep and not simulator.is_unstable
         while straying.worst > LIMIT and can_blame and (blamed := self._blamed(measured, simulator, straying)):
             reason = f"in FP16 it makes '{straying.worst_tensor}' {findings.how_far(straying.worst)}"
             self._kept |= dict.fromkeys(blamed, reason)
             model = self._legal_model()
-            on_more = simulator.on_more_inputs(self._half()) if is_seeded else None
+            on_more = simulator.on_more_inputs(self._half()) if self._is_seeded else None
             straying = on_more or simulator.trial(self._half())
         return model, straying
 
     def _blamed(self, measured: Measurement, simulator: Simulator, straying: Straying) -> list[Layer]:
         half, ran = self._half(), set(map(key_of, measured.model.graph.walk()))
         layers = {each.key: each for each in self._layers if each.key in half & ran and not is_float_cast(each.node)}
-        work = self._multiply_adds(measured)
-        costs = {key: work[layer.node] / max(work.total(), 1) + 0.1 / len(layers) for key, layer in layers.items()}
+        total = max(self._work.total(), 1)
+        costs = {key: self._work[layer.node] / total + 0.1 / len(layers) for key, layer in layers.items()}
         blamed = to_blame(list(layers), simulator, straying, costs) if layers else []
         return [layers[key] for key in blamed]
 
@@ -136,13 +139,13 @@ class _Lowering:
         sizes = Sizes(self._model.graph, shapes_of(measured.feeds[0]))
         return Counter({node: sizes.multiply_adds(node) for node in self._model.graph.walk()})
 
-    def _accuracy(self, measured: Measurement, straying: Straying, simulator: Simulator, needs: Needs) -> Accuracy:
-        work, half = self._multiply_adds(measured), self._half()
+    def _accuracy(self, straying: Straying, simulator: Simulator, needs: Needs) -> Accuracy:
+        work, half = self._work, self._half()
         in_half = sum(count for node, count in work.items() if key_of(node) in half)
         sizes = [(layer, value, needs.largest(value)) for layer in self._layers for value in layer.outputs]
         return Accuracy(
             "converted" if self._converts else "simulated",
-            "seeded inputs" if self._settings.inputs is None else "given inputs",
+            "seeded inputs" if self._is_seeded else "given inputs",
             tuple(map(shapes_of, simulator.feeds)),
             tuple(OutputError(name, share) for name, share in straying.outputs.items()),
             in_half / work.total() if work.total() else None,
@@ -164,21 +167,21 @@ class _Lowering:
         if simulator.is_unstable:
             found.append(findings.unstable(straying))
         elif straying.worst > LIMIT:
-            blamed, is_seeded = self._blamed(measured, simulator, straying), self._settings.inputs is None
-            finding = findings.strays(straying, blamed, needs, self._can_keep, is_seeded)
+            blamed = self._blamed(measured, simulator, straying)
+            finding = findings.strays(straying, blamed, needs, self._can_keep, self._is_seeded)
             if simulator.left_noise and math.isfinite(straying.worst):  # even FP32 strays on seeded inputs
                 finding = replace(finding, severity="warning")
-            calm = simulator.on_calmer_inputs(self._half()) if is_seeded and finding.severity == "error" else None
+            may_be_noise = self._is_seeded and finding.severity == "error"
+            calm = simulator.on_calmer_inputs(self._half()) if may_be_noise else None
             found.append(findings.unless_only_on_noise(finding, calm) if calm else finding)
         return found
 
-    def _if_mostly_fp32(self, accuracy: Accuracy, measured: Measurement) -> list[Finding]:
-        share = accuracy.fp16_share
+    def _if_mostly_fp32(self, share: float | None) -> list[Finding]:
         if any(node.op in ops.QUANTIZED for node in self._model.graph.walk()):
             return []  # what is not FP16 there is INT8
-        if share is None or share >= 0.5 or self._multiply_adds(measured).total() < _WORTH_FP16:
+        if share is None or share >= 0.5 or self._work.total() < _WORTH_FP16:
             return []
-        return [findings.mostly_fp32(share, is_seeded=self._settings.inputs is None)]
+        return [findings.mostly_fp32(share, self._is_seeded)]
 
     def _unmeasured(self, cause: str) -> Lowered:
         accuracy = Accuracy("converted" if self._converts else "simulated", "nothing", message=cause)
